@@ -1,0 +1,149 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+
+use crate::{MAX_DEPTH, Map, Oddities, Path, Text, Value};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ParseError(serde_json::Error);
+
+impl ParseError {
+    pub fn line(&self) -> usize {
+        self.0.line()
+    }
+}
+
+pub fn parse(text: &[u8]) -> Result<Value, ParseError> {
+    parse_noting(text, &mut Oddities::default())
+}
+
+/// Also notes each repeated key, of which the last stays.
+pub fn parse_noting(text: &[u8], oddities: &mut Oddities) -> Result<Value, ParseError> {
+    // Go replaces bytes that are not UTF-8, so upstream accepts them.
+    let text = String::from_utf8_lossy(text);
+    let mut reader = serde_json::Deserializer::from_str(&text);
+    reader.disable_recursion_limit();
+    let value = Seed { path: Path::Root, depth: 0, oddities }.deserialize(&mut reader).map_err(ParseError)?;
+    reader.end().map_err(ParseError)?;
+    Ok(value)
+}
+
+/// `text` without the space between its tokens, if it is JSON. Key order and escapes stay, since clients hash them.
+pub(crate) fn compact(text: &str) -> Option<Arc<str>> {
+    serde_json::from_str::<de::IgnoredAny>(text).ok()?;
+    let mut deepest = 0;
+    let mut compacted = Vec::with_capacity(text.len());
+    super::write::for_each_token(text.as_bytes(), |token, depth| {
+        deepest = deepest.max(depth);
+        compacted.extend_from_slice(token);
+    });
+    str::from_utf8(&compacted).ok().filter(|_| deepest <= MAX_DEPTH).map(Arc::from)
+}
+
+struct Seed<'a> {
+    path: Path<'a>,
+    depth: usize,
+    oddities: &'a mut Oddities,
+}
+
+impl Seed<'_> {
+    fn deeper<E: de::Error>(&self) -> Result<usize, E> {
+        if self.depth < MAX_DEPTH {
+            Ok(self.depth + 1)
+        } else {
+            Err(E::custom(format_args!("nested deeper than the limit of {MAX_DEPTH} levels")))
+        }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Seed<'_> {
+    type Value = Value;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
+        reader.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Seed<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
+        Ok(flag.into())
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Value, E> {
+        Ok(number.into())
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
+        Ok(i64::try_from(number).map_or(Value::Float(number as f64), Value::Int))
+    }
+
+    fn visit_f64<E>(self, number: f64) -> Result<Value, E> {
+        Ok(number.into())
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+        Ok(text.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut reader: A) -> Result<Value, A::Error> {
+        let (depth, mut items) = (self.deeper()?, Vec::new());
+        while let Some(item) =
+            reader.next_element_seed(Seed { path: self.path.index(items.len()), depth, oddities: self.oddities })?
+        {
+            items.push(item);
+        }
+        Ok(items.into())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut reader: A) -> Result<Value, A::Error> {
+        let (depth, mut entries) = (self.deeper()?, Vec::new());
+        while let Some(key) = reader.next_key::<Text>()? {
+            let value = reader.next_value_seed(Seed { path: self.path.key(&key), depth, oddities: self.oddities })?;
+            entries.push((key, value));
+        }
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        for repeated in entries.chunk_by(|a, b| a.0 == b.0).filter(|run| run.len() > 1) {
+            self.oddities.duplicate(self.path.key(&repeated[0].0));
+        }
+        Ok(Map::from_entries(entries).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeated_keys_are_noted_and_the_last_stays() {
+        let mut oddities = Oddities::default();
+        let value = parse_noting(br#"{"a":[{"k":1,"k":2,"k":3}]}"#, &mut oddities).unwrap();
+        assert_eq!(value.to_string(), r#"{"a":[{"k":3}]}"#);
+        assert_eq!(oddities.notes(), [r#"duplicate field "a[0].k""#]);
+    }
+
+    #[test]
+    fn nesting_has_a_limit() {
+        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        assert!(parse(nested(MAX_DEPTH).as_bytes()).is_ok() && compact(&nested(MAX_DEPTH)).is_some());
+        assert!(parse(nested(100_000).as_bytes()).unwrap_err().to_string().contains("limit of 200 levels"));
+        assert_eq!(compact(&nested(MAX_DEPTH + 1)), None);
+    }
+
+    #[test]
+    fn compacting_keeps_order_and_strings() {
+        assert_eq!(compact("{ \"b\" : \"x \\\" y\",\n\"a\": [ 1 ] }").as_deref(), Some(r#"{"b":"x \" y","a":[1]}"#));
+        assert_eq!(compact("{"), None);
+    }
+}

@@ -1,0 +1,4 @@
+#![cfg(test)]
+
+mod codecs;
+mod views;

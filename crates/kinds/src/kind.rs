@@ -1,0 +1,212 @@
+//! A strategy with its type erased, so that one pipeline serves every kind.
+
+use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
+
+use coracle_api::{Draft, Shape, Trail, View};
+use coracle_merge::Scope;
+use coracle_object::protobuf::TypeMeta;
+use coracle_object::schema::Record;
+use coracle_object::{Map, Qualified, Text, Value};
+use jiff::Timestamp;
+
+use crate::table::{Column, Heading, Row};
+use crate::{Context, Problems, Resource, Scaled, Strategy, Subresources, Update, Warnings};
+
+/// One kind in one API version.
+pub struct Kind {
+    pub type_meta: TypeMeta<'static>,
+    pub record: &'static Record,
+    pub resource: Resource,
+    /// The names of the fields that [`Rules::select`] reads.
+    pub selectable: Vec<&'static str>,
+    pub rules: Arc<dyn Rules>,
+    /// For an update of the object itself.
+    pub update: Arc<dyn UpdateRules>,
+    pub subresources: Vec<Subresource>,
+}
+
+pub struct Subresource {
+    pub name: &'static str,
+    pub action: Action,
+}
+
+pub enum Action {
+    /// Get, update and patch.
+    Update(Box<dyn UpdateRules>),
+    /// Update alone.
+    Replace(Box<dyn UpdateRules>),
+    Scale(Box<dyn ScaleRules>),
+}
+
+/// See [`Strategy`].
+pub trait Rules: Send + Sync {
+    fn default(&self, object: &mut Map);
+    fn prepare_create(&self, object: &mut Map, context: &Context<'_>);
+    fn validate(&self, object: &Map, problems: &mut Problems);
+    fn warn(&self, object: &Map, warnings: &mut Warnings);
+    fn finish(&self, object: &mut Map);
+    fn grace_period(&self, object: &Map, requested: Option<i64>) -> Option<i64>;
+    fn is_held(&self, object: &Map) -> bool;
+    fn select(&self, object: &Map) -> Vec<Text>;
+    fn headings(&self) -> Vec<Heading>;
+    fn row(&self, object: &Map, now: Timestamp) -> Row;
+}
+
+/// See [`Update`].
+pub trait UpdateRules: Send + Sync {
+    fn scope(&self) -> Scope;
+    fn prepare(&self, object: &mut Map, old: &Map, context: &Context<'_>);
+    fn validate(&self, object: &Map, old: &Map, problems: &mut Problems);
+    fn warn(&self, object: &Map, old: &Map, warnings: &mut Warnings);
+}
+
+pub trait ScaleRules: Send + Sync {
+    fn read(&self, object: &Map) -> Scaled;
+    fn write(&self, object: &mut Map, replicas: i32);
+}
+
+impl Kind {
+    pub fn of<T: Strategy>(strategy: T) -> Self {
+        let mut subresources = Subresources::new();
+        strategy.subresources(&mut subresources);
+        let typed = Arc::new(Typed { strategy, columns: OnceLock::new() });
+        Self {
+            type_meta: T::Shape::TYPE,
+            record: T::Shape::RECORD,
+            resource: T::RESOURCE,
+            selectable: T::SELECTABLE.iter().map(|(name, _)| *name).collect(),
+            rules: typed.clone(),
+            update: typed,
+            subresources: subresources.all,
+        }
+    }
+
+    /// Empty for the core group.
+    pub fn group(&self) -> &str {
+        self.type_meta.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn version(&self) -> &str {
+        self.type_meta.api_version.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// `Deployment.apps`
+    pub fn qualified_kind(&self) -> Qualified<'_> {
+        Qualified { name: self.type_meta.kind, group: self.group() }
+    }
+
+    /// `deployments.apps`
+    pub fn qualified_resource(&self) -> Qualified<'_> {
+        Qualified { name: self.resource.plural, group: self.group() }
+    }
+
+    pub fn subresource(&self, name: &str) -> Option<&Subresource> {
+        self.subresources.iter().find(|subresource| subresource.name == name)
+    }
+}
+
+struct Typed<T: Strategy> {
+    strategy: T,
+    columns: OnceLock<Vec<Column<T::Shape>>>,
+}
+
+impl<T: Strategy> Typed<T> {
+    fn columns(&self) -> &[Column<T::Shape>] {
+        self.columns.get_or_init(|| self.strategy.columns())
+    }
+}
+
+impl<T: Strategy> Rules for Typed<T> {
+    fn default(&self, object: &mut Map) {
+        self.strategy.default(Draft::over(object));
+    }
+
+    fn prepare_create(&self, object: &mut Map, context: &Context<'_>) {
+        self.strategy.prepare_create(Draft::over(object), context);
+    }
+
+    fn validate(&self, object: &Map, problems: &mut Problems) {
+        self.strategy.validate(View::on_trail(object, &Trail::default()), problems);
+    }
+
+    fn warn(&self, object: &Map, warnings: &mut Warnings) {
+        self.strategy.warn(View::on_trail(object, &Trail::default()), None, warnings);
+    }
+
+    fn finish(&self, object: &mut Map) {
+        self.strategy.finish(Draft::over(object));
+    }
+
+    fn grace_period(&self, object: &Map, requested: Option<i64>) -> Option<i64> {
+        self.strategy.grace_period(View::of(object), requested)
+    }
+
+    fn is_held(&self, object: &Map) -> bool {
+        self.strategy.is_held(View::of(object))
+    }
+
+    fn select(&self, object: &Map) -> Vec<Text> {
+        T::SELECTABLE.iter().map(|(_, read)| read(View::of(object))).collect()
+    }
+
+    fn headings(&self) -> Vec<Heading> {
+        self.columns().iter().map(|column| column.heading).collect()
+    }
+
+    fn row(&self, object: &Map, now: Timestamp) -> Row {
+        let object = View::of(object);
+        let cells = self.columns().iter().map(|column| (column.cell)(object, now)).collect();
+        Row { cells, completion: self.strategy.completion(object) }
+    }
+}
+
+impl<T: Strategy> UpdateRules for Typed<T> {
+    fn scope(&self) -> Scope {
+        T::RESOURCE.scope
+    }
+
+    fn prepare(&self, object: &mut Map, old: &Map, context: &Context<'_>) {
+        self.strategy.prepare_update(Draft::over(object), View::of(old), context);
+    }
+
+    fn validate(&self, object: &Map, old: &Map, problems: &mut Problems) {
+        self.strategy.validate_update(View::on_trail(object, &Trail::default()), View::of(old), problems);
+    }
+
+    fn warn(&self, object: &Map, old: &Map, warnings: &mut Warnings) {
+        self.strategy.warn(View::on_trail(object, &Trail::default()), Some(View::of(old)), warnings);
+    }
+}
+
+pub(crate) struct TypedUpdate<U, S>(pub(crate) U, pub(crate) PhantomData<fn() -> S>);
+
+impl<S: Shape, U: Update<S>> UpdateRules for TypedUpdate<U, S> {
+    fn scope(&self) -> Scope {
+        U::SCOPE
+    }
+
+    fn prepare(&self, object: &mut Map, old: &Map, context: &Context<'_>) {
+        self.0.prepare(Draft::over(object), View::of(old), context);
+    }
+
+    fn validate(&self, object: &Map, old: &Map, problems: &mut Problems) {
+        self.0.validate(View::on_trail(object, &Trail::default()), View::of(old), problems);
+    }
+
+    fn warn(&self, object: &Map, old: &Map, warnings: &mut Warnings) {
+        self.0.warn(View::on_trail(object, &Trail::default()), View::of(old), warnings);
+    }
+}
+
+pub(crate) struct TypedScale<S>(pub(crate) fn(View<'_, S>) -> Scaled);
+
+impl<S: Shape> ScaleRules for TypedScale<S> {
+    fn read(&self, object: &Map) -> Scaled {
+        self.0(View::of(object))
+    }
+
+    fn write(&self, object: &mut Map, replicas: i32) {
+        object.slot("spec").make_map().insert("replicas", Value::from(replicas));
+    }
+}

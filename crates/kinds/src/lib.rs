@@ -1,0 +1,25 @@
+//! The rules of each built-in kind: one folder for an API group, and one file for a kind's [`Strategy`].
+//!
+//! Nothing here does I/O or knows of HTTP. The write pipeline sees each strategy as a [`Kind`].
+
+mod core;
+mod kind;
+mod problems;
+mod shared;
+mod strategy;
+pub mod table;
+#[cfg(test)]
+mod testing;
+
+pub use kind::{Action, Kind, Rules, ScaleRules, Subresource, UpdateRules};
+pub use problems::{Problems, Warnings};
+pub use shared::metadata::{validate_any_metadata, validate_metadata_update};
+pub use strategy::{Context, Dependents, Resource, Scaled, Strategy, Subresources, Update};
+
+/// Every kind that is served, in the order that discovery lists their groups.
+pub fn built_in() -> Vec<Kind> {
+    let groups = [
+        core::kinds(), //
+    ];
+    groups.into_iter().flatten().collect()
+}

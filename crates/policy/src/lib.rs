@@ -1,0 +1,5 @@
+//! Evaluators that several crates share. None does I/O.
+
+mod user;
+
+pub use user::User;

@@ -251,6 +251,24 @@ impl<T> Slot<'_, written::Map<T>> {
     }
 }
 
+impl Slot<'_, written::Map<Quantity>> {
+    /// Passes each amount through `revise`. One that comes back equal keeps its spelling, and costs no copy.
+    pub fn revise(self, revise: impl Fn(Quantity) -> Quantity) {
+        let revised = |amount: &Value| {
+            let amount = amount.as_str()?.parse().ok()?;
+            Some(revise(amount)).filter(|revised| *revised != amount)
+        };
+        let amounts = self.map.field(self.record, self.index).and_then(Value::as_map).unwrap_or(Map::empty());
+        if amounts.values().iter().any(|amount| revised(amount).is_some()) {
+            for (_, amount) in self.made().make_map().iter_mut() {
+                if let Some(revised) = revised(amount) {
+                    *amount = revised.into();
+                }
+            }
+        }
+    }
+}
+
 impl<'a, S: Shape> Slot<'a, written::Map<Draft<S>>> {
     pub fn values_mut(self) -> impl Iterator<Item = &'a mut Draft<S>> {
         self.found()

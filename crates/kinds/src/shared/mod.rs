@@ -2,3 +2,7 @@
 
 pub(crate) mod label_selector;
 pub(crate) mod metadata;
+#[allow(dead_code)]
+pub(crate) mod network;
+#[allow(dead_code)]
+pub(crate) mod resources;

@@ -18,6 +18,7 @@ enum Step<Key> {
     Field(&'static str),
     Index(usize),
     Key(Key),
+    DottedKey(Key),
 }
 
 /// A map or list that a view has entered.
@@ -71,6 +72,11 @@ impl<'a> Place<'a> {
         Self { anchor: self.enter(), step: Some(Step::Key(key)) }
     }
 
+    /// A map's key that upstream spells as if it were a field: `capacity.cpu`.
+    pub fn dotted_key(self, key: &'a str) -> Self {
+        Self { anchor: self.enter(), step: Some(Step::DottedKey(key)) }
+    }
+
     /// One step back: the list that holds an item, or the record that holds a field.
     pub fn parent(self) -> Self {
         let Anchor { trail, node } = self.anchor;
@@ -96,6 +102,7 @@ impl Trail {
             Step::Field(name) => Step::Field(name),
             Step::Index(index) => Step::Index(index),
             Step::Key(key) => Step::Key(key.into()),
+            Step::DottedKey(key) => Step::DottedKey(key.into()),
         };
         steps.push((parent, step));
         steps.len() as Node
@@ -109,6 +116,7 @@ impl Trail {
             Step::Field(name) => write!(f, "{}{name}", if *parent == 0 { "" } else { "." }),
             Step::Index(index) => write!(f, "[{index}]"),
             Step::Key(key) => write!(f, "[{key}]"),
+            Step::DottedKey(key) => write!(f, ".{key}"),
         }
     }
 }

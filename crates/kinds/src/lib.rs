@@ -2,9 +2,11 @@
 //!
 //! Nothing here does I/O or knows of HTTP. The write pipeline sees each strategy as a [`Kind`].
 
+mod coordination;
 mod core;
 mod kind;
 mod problems;
+mod rbac;
 mod shared;
 mod strategy;
 pub mod table;
@@ -20,6 +22,8 @@ pub use strategy::{Context, Dependents, Resource, Scaled, Strategy, Subresources
 pub fn built_in() -> Vec<Kind> {
     let groups = [
         core::kinds(), //
+        rbac::kinds(),
+        coordination::kinds(),
     ];
     groups.into_iter().flatten().collect()
 }

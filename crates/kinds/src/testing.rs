@@ -103,6 +103,28 @@ impl Trial {
         printed.collect::<Vec<_>>().join(" | ")
     }
 
+    /// What a field selector sees of the object, as `name=value` joined by commas.
+    pub(crate) fn selected(&self, text: &str) -> String {
+        let fields = self.kind.selectable.iter().zip(self.kind.rules.select(&self.read(text)));
+        crate::table::joined(fields.map(|(name, value)| format!("{name}={value}")))
+    }
+
+    /// Checks a table of updates of `old` and the problems that each has.
+    #[track_caller]
+    pub(crate) fn judges_updates(&self, old: &str, cases: &[(&str, &[&str])]) {
+        for (text, problems) in cases {
+            assert_eq!(self.update(old, text).problems, *problems, "for {text}");
+        }
+    }
+
+    /// [`Trial::judges_updates`], through the `status` subresource.
+    #[track_caller]
+    pub(crate) fn judges_statuses(&self, old: &str, cases: &[(&str, &[&str])]) {
+        for (text, problems) in cases {
+            assert_eq!(self.update_subresource("status", old, text).problems, *problems, "for {text}");
+        }
+    }
+
     /// Checks a table of new objects and the problems that each has.
     #[track_caller]
     pub(crate) fn judges(&self, cases: &[(&str, &[&str])]) {

@@ -8,6 +8,8 @@ use crate::{Problems, Resource, Strategy};
 /// The most that a ConfigMap or a Secret may hold.
 pub(super) const MAX_DATA_BYTES: usize = 1 << 20;
 
+pub(super) const FROZEN: &str = "field is immutable when `immutable` is set";
+
 pub(super) struct ConfigMaps;
 
 impl Strategy for ConfigMaps {
@@ -40,7 +42,7 @@ impl Strategy for ConfigMaps {
                 (map.binary_data().place(), map.binary_data() == old.binary_data()),
             ];
             for (place, _) in frozen.into_iter().filter(|(_, is_kept)| !is_kept) {
-                problems.forbidden(place, "field is immutable when `immutable` is set");
+                problems.forbidden(place, FROZEN);
             }
         }
         self.validate(map, problems);

@@ -16,6 +16,11 @@ const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDelet
 /// The name follows `rule`, and each finalizer is a standard one or has a domain. Nearly every built-in kind asks this.
 pub(crate) fn validate_metadata(metadata: ObjectMeta<'_>, rule: Rule, problems: &mut Problems) {
     validate_name(metadata, rule, problems);
+    validate_finalizers(metadata, problems);
+}
+
+/// The part of [`validate_metadata`] that is asked again of every update, even one of the status.
+pub(crate) fn validate_finalizers(metadata: ObjectMeta<'_>, problems: &mut Problems) {
     for finalizer in metadata.finalizers().iter() {
         validate_finalizer_domain(finalizer, problems);
     }

@@ -6,3 +6,4 @@ pub(crate) mod metadata;
 pub(crate) mod network;
 #[allow(dead_code)]
 pub(crate) mod resources;
+pub(crate) mod taints;

@@ -1,0 +1,28 @@
+//! Where objects live. The store knows nothing of kinds: an object is a [`Header`] and some bytes.
+//!
+//! Every read is served from memory. Every write goes through one sequencer, which checks its precondition, gives it
+//! a revision, hands it to the [`Backend`] with all others that are waiting, and publishes it once it is durable.
+
+mod backend;
+mod embedded;
+mod header;
+mod history;
+mod object;
+mod sequencer;
+mod snapshot;
+mod state;
+mod store;
+mod watch;
+
+pub use backend::{Backend, BackendError, Memory, Mutation};
+pub use embedded::{Embedded, Folder, OpenError};
+pub use header::{Header, HeaderParts, Owner};
+pub use history::Change;
+pub use object::{CollectionId, Object};
+pub use sequencer::{Write, WriteError};
+pub use snapshot::Snapshot;
+pub use store::{Expired, Store};
+pub use watch::{Batch, Delivery, Topic, Watch, WatchEnded};
+
+/// A count of writes to the whole store. It is what clients see as a resourceVersion.
+pub type Revision = u64;

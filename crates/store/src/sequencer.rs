@@ -1,0 +1,154 @@
+//! The one thread that writes. While it waits for a sync, the next batch gathers.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use coracle_object::Text;
+use foldhash::HashMap;
+use parking_lot::{Condvar, Mutex, RwLock};
+use tokio::sync::oneshot;
+
+use crate::state::State;
+use crate::{Backend, BackendError, Change, CollectionId, Mutation, Object, Revision};
+
+pub enum Write {
+    /// Needs the name to be free.
+    Create(Object),
+    /// Needs the stored object to be at this revision.
+    Replace(Object, Revision),
+    /// Needs the stored object to be this one.
+    Delete(Arc<Object>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WriteError {
+    #[error("the object is not as the write expected")]
+    Conflict,
+    #[error("the write could not be saved: {0}")]
+    Backend(BackendError),
+    #[error("the store has closed")]
+    Closed,
+}
+
+type Reply = oneshot::Sender<Result<Change, WriteError>>;
+
+/// Writes that wait for the sequencer. Each has a caller waiting on it, and that bounds their number.
+#[derive(Default)]
+pub(crate) struct Queue {
+    waiting: Mutex<Waiting>,
+    bell: Condvar,
+}
+
+#[derive(Default)]
+struct Waiting {
+    writes: VecDeque<(Write, Reply)>,
+    is_closed: bool,
+}
+
+impl Queue {
+    /// The most writes that share a sync. It bounds how long a batch keeps readers and later writers waiting.
+    const BATCH: usize = 1024;
+
+    pub(crate) async fn submit(&self, write: Write) -> Result<Change, WriteError> {
+        struct RingOnDrop<'a>(&'a Condvar);
+        impl Drop for RingOnDrop<'_> {
+            fn drop(&mut self) {
+                self.0.notify_one();
+            }
+        }
+
+        let (reply, result) = oneshot::channel();
+        match &mut *self.waiting.lock() {
+            Waiting { is_closed: true, .. } => return Err(WriteError::Closed),
+            Waiting { writes, .. } => writes.push_back((write, reply)),
+        }
+        // Writers that are ready to run, such as the rest of a controller's batch, get to queue before the bell rings.
+        let ring = RingOnDrop(&self.bell);
+        tokio::task::yield_now().await;
+        drop(ring);
+        result.await.unwrap_or(Err(WriteError::Closed))
+    }
+
+    /// What is already queued is still written.
+    pub(crate) fn close(&self) {
+        self.waiting.lock().is_closed = true;
+        self.bell.notify_one();
+    }
+
+    fn next_batch(&self) -> Option<Vec<(Write, Reply)>> {
+        let mut waiting = self.waiting.lock();
+        self.bell.wait_while(&mut waiting, |waiting| waiting.writes.is_empty() && !waiting.is_closed);
+        let count = waiting.writes.len().min(Self::BATCH);
+        (count > 0).then(|| waiting.writes.drain(..count).collect())
+    }
+}
+
+/// A write that has passed its precondition.
+struct Accepted {
+    id: CollectionId,
+    collection: Text,
+    change: Change,
+}
+
+pub(crate) fn run(queue: &Queue, state: &RwLock<State>, mut backend: Box<dyn Backend>) {
+    /// If the backend panics, writers get an error and do not wait for ever.
+    struct Refuse<'a>(&'a Queue);
+    impl Drop for Refuse<'_> {
+        fn drop(&mut self) {
+            *self.0.waiting.lock() = Waiting { writes: VecDeque::new(), is_closed: true };
+        }
+    }
+
+    let _refuse = Refuse(queue);
+    while let Some(batch) = queue.next_batch() {
+        let (writes, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+        let verdicts = judge(writes, &state.read());
+        let accepted = || verdicts.iter().flatten();
+        let mutations: Vec<_> = accepted().map(Accepted::mutation).collect();
+        let saved = if mutations.is_empty() { Ok(()) } else { backend.commit(&mutations) };
+        if saved.is_ok() {
+            let mut state = state.write();
+            accepted().for_each(|write| state.publish(write.id, write.change.clone()));
+        }
+        // A refusal waits for the sync too, since it may rest on another write of this batch.
+        for (verdict, reply) in verdicts.into_iter().zip(replies) {
+            let judged = verdict.map(|write| write.change).ok_or(WriteError::Conflict);
+            let _ = reply.send(saved.clone().map_err(WriteError::Backend).and(judged));
+        }
+    }
+}
+
+/// Checks each write against what is published and the writes before it, and numbers those that pass.
+fn judge(writes: Vec<Write>, state: &State) -> Vec<Option<Accepted>> {
+    let mut pending: HashMap<(CollectionId, Text, Text), Option<Arc<Object>>> = HashMap::default();
+    let mut revision = state.revision;
+    let verdicts = writes.into_iter().map(|write| {
+        let ((id, namespace, name), expected) = match &write {
+            Write::Create(object) => (object.key(), None),
+            Write::Replace(object, expected) => (object.key(), Some(*expected)),
+            Write::Delete(object) => (object.key(), Some(object.revision())),
+        };
+        let collection = state.collection(id);
+        let published = || collection.objects.get(namespace, name).cloned();
+        let current = pending.entry((id, namespace.into(), name.into())).or_insert_with(published);
+        if current.as_ref().map(|current| current.revision()) != expected {
+            return None;
+        }
+        revision += 1;
+        let new = match write {
+            Write::Create(object) | Write::Replace(object, _) => Some(Arc::new(object.with_revision(revision))),
+            Write::Delete(_) => None,
+        };
+        let old = std::mem::replace(current, new.clone());
+        Some(Accepted { id, collection: collection.name.clone(), change: Change { revision, old, new } })
+    });
+    verdicts.collect()
+}
+
+impl Accepted {
+    fn mutation(&self) -> Mutation<'_> {
+        let Change { revision, old, new } = &self.change;
+        let supersedes = old.as_ref().map(|old| old.revision());
+        Mutation { collection: &self.collection, revision: *revision, supersedes, object: new.as_deref() }
+    }
+}

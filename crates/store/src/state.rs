@@ -1,0 +1,157 @@
+//! All that has been published: objects, indexes, history and who is watching.
+
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use coracle_object::Text;
+use foldhash::HashMap;
+
+use crate::history::History;
+use crate::snapshot::Objects;
+use crate::watch::{Audience, Watchers};
+use crate::{Change, CollectionId, Object, Revision, Snapshot};
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub(crate) revision: Revision,
+    /// The revision that the store opened at. Nothing is known of the changes before it.
+    opened_at: Revision,
+    collections: Vec<Collection>,
+    ids: HashMap<Text, CollectionId>,
+    pub(crate) by_owner: Index,
+    /// Those who watch every collection.
+    pub(crate) everywhere: Audience,
+    pub(crate) is_closed: bool,
+}
+
+pub(crate) struct Collection {
+    pub(crate) name: Text,
+    pub(crate) objects: Objects,
+    weight: usize,
+    pub(crate) by_node: Index,
+    pub(crate) history: History,
+    pub(crate) watchers: Watchers,
+}
+
+impl State {
+    pub(crate) fn collection_named(&mut self, name: &str) -> CollectionId {
+        self.ids.get(name).copied().unwrap_or_else(|| {
+            let id = CollectionId(self.collections.len() as u32);
+            self.ids.insert(name.into(), id);
+            self.collections.push(Collection {
+                name: name.into(),
+                objects: Objects::default(),
+                weight: 0,
+                by_node: Index::default(),
+                history: History::starting_at(self.opened_at),
+                watchers: Watchers::default(),
+            });
+            id
+        })
+    }
+
+    pub(crate) fn collection(&self, id: CollectionId) -> &Collection {
+        &self.collections[id.0 as usize]
+    }
+
+    pub(crate) fn collection_mut(&mut self, id: CollectionId) -> &mut Collection {
+        &mut self.collections[id.0 as usize]
+    }
+
+    pub(crate) fn snapshot(&self, id: CollectionId) -> Snapshot {
+        Snapshot { revision: self.revision, objects: self.collection(id).objects.clone() }
+    }
+
+    /// Adds an object that the backend had kept.
+    pub(crate) fn restore(&mut self, object: Object) {
+        self.replace(object.collection(), None, Some(&Arc::new(object)));
+    }
+
+    /// Ends the restoring.
+    pub(crate) fn open_at(&mut self, revision: Revision) {
+        (self.revision, self.opened_at) = (revision, revision);
+        self.collections.iter_mut().for_each(|collection| collection.history = History::starting_at(revision));
+    }
+
+    /// Makes a durable change visible, to reads and watches at once.
+    pub(crate) fn publish(&mut self, id: CollectionId, change: Change) {
+        self.revision = change.revision;
+        self.replace(id, change.old.as_ref(), change.new.as_ref());
+        let collection = &mut self.collections[id.0 as usize];
+        collection.watchers.deliver(&change, &self.everywhere);
+        collection.history.push(change, collection.weight);
+    }
+
+    fn replace(&mut self, id: CollectionId, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
+        let collection = &mut self.collections[id.0 as usize];
+        collection.objects.replace(old, new);
+        if let Some(old) = old {
+            collection.weight -= old.weight();
+            collection.by_node.remove(old.node(), old);
+            old.owners().for_each(|owner| self.by_owner.remove(owner.uid, old));
+        }
+        if let Some(new) = new {
+            collection.weight += new.weight();
+            collection.by_node.insert(new.node(), new);
+            new.owners().for_each(|owner| self.by_owner.insert(owner.uid, new));
+        }
+    }
+
+    pub(crate) fn close(&mut self) {
+        self.is_closed = true;
+        self.everywhere.close();
+        self.collections.iter().for_each(|collection| collection.watchers.close());
+    }
+}
+
+/// Live objects by some string of their headers. The empty string is not indexed.
+#[derive(Default)]
+pub(crate) struct Index(HashMap<Text, BTreeSet<ByKey>>);
+
+impl Index {
+    pub(crate) fn get(&self, key: &str) -> Vec<Arc<Object>> {
+        self.0.get(key).into_iter().flatten().map(|entry| entry.0.clone()).collect()
+    }
+
+    fn insert(&mut self, key: &str, object: &Arc<Object>) {
+        if let Some(objects) = self.0.get_mut(key) {
+            objects.insert(ByKey(object.clone()));
+        } else if !key.is_empty() {
+            self.0.insert(key.into(), BTreeSet::from([ByKey(object.clone())]));
+        }
+    }
+
+    fn remove(&mut self, key: &str, object: &Arc<Object>) {
+        if self.0.get_mut(key).is_some_and(|objects| objects.remove(&ByKey(object.clone())) && objects.is_empty()) {
+            self.0.remove(key);
+        }
+    }
+}
+
+/// Orders objects by collection, and then as a snapshot does.
+struct ByKey(Arc<Object>);
+
+impl Ord for ByKey {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let (a, b) = (&self.0, &other.0);
+        a.collection()
+            .cmp(&b.collection())
+            .then_with(|| crate::snapshot::compare_namespaces(a.namespace(), b.namespace()))
+            .then_with(|| a.name().cmp(b.name()))
+    }
+}
+
+impl PartialOrd for ByKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for ByKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.key() == other.0.key()
+    }
+}
+
+impl Eq for ByKey {}

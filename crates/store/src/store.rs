@@ -1,0 +1,163 @@
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use coracle_clock::Clock;
+use parking_lot::{Mutex, RwLock};
+
+use crate::sequencer::{self, Queue};
+use crate::state::State;
+use crate::watch::Inbox;
+use crate::{
+    Backend, BackendError, Change, CollectionId, Delivery, Object, Revision, Snapshot, Topic, Watch, Write, WriteError,
+};
+
+/// The changes since some revision are no longer known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("too old resource version: {asked} ({oldest})")]
+pub struct Expired {
+    pub asked: Revision,
+    pub oldest: Revision,
+}
+
+/// Dropping it closes it.
+pub struct Store {
+    state: Arc<RwLock<State>>,
+    queue: Arc<Queue>,
+    sequencer: Mutex<Option<JoinHandle<()>>>,
+    /// Snapshots that someone is paging through, newest last. They outlast the history that could rebuild them.
+    pinned: Mutex<VecDeque<(CollectionId, Snapshot)>>,
+}
+
+impl Store {
+    /// How many bytes of changes may wait for a client's watch before it is ended.
+    pub const CLIENT_LAG: usize = 32 << 20;
+    /// The same for a controller, which then starts over.
+    pub const CONTROLLER_LAG: usize = 512 << 20;
+    const PINNED: usize = 16;
+
+    pub fn open(mut backend: impl Backend) -> Result<Self, BackendError> {
+        let mut state = State::default();
+        let revision = backend.load(&mut |collection, revision, header, body| {
+            let object = Object::new(state.collection_named(collection), header, body);
+            state.restore(object.with_revision(revision));
+        })?;
+        state.open_at(revision);
+
+        let (state, queue) = (Arc::new(RwLock::new(state)), Arc::<Queue>::default());
+        let (own_state, own_queue) = (state.clone(), queue.clone());
+        let sequencer = thread::Builder::new().name("sequencer".into());
+        let sequencer = sequencer.spawn(move || sequencer::run(&own_queue, &own_state, Box::new(backend)));
+        let sequencer = sequencer.map_err(|error| BackendError(format!("cannot start a thread: {error}")))?;
+        Ok(Self { state, queue, sequencer: Mutex::new(Some(sequencer)), pinned: Mutex::default() })
+    }
+
+    /// The collection of this name, which starts empty if it is new.
+    pub fn collection(&self, name: &str) -> CollectionId {
+        self.state.write().collection_named(name)
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.state.read().revision
+    }
+
+    pub fn get(&self, collection: CollectionId, namespace: &str, name: &str) -> Option<Arc<Object>> {
+        self.state.read().collection(collection).objects.get(namespace, name).cloned()
+    }
+
+    pub fn snapshot(&self, collection: CollectionId) -> Snapshot {
+        self.state.read().snapshot(collection)
+    }
+
+    /// The collection as it was at `revision`, which must not lie ahead.
+    pub fn snapshot_at(&self, collection: CollectionId, revision: Revision) -> Result<Snapshot, Expired> {
+        let is_wanted = |(id, snapshot): &&(CollectionId, Snapshot)| (*id, snapshot.revision) == (collection, revision);
+        if let Some((_, snapshot)) = self.pinned.lock().iter().find(is_wanted) {
+            return Ok(snapshot.clone());
+        }
+        let (mut objects, later) = {
+            let state = self.state.read();
+            let collection = state.collection(collection);
+            (collection.objects.clone(), collection.history.after(revision)?.cloned().collect::<Vec<_>>())
+        };
+        later.iter().rev().for_each(|change| objects.replace(change.new.as_ref(), change.old.as_ref()));
+        Ok(Snapshot { revision, objects })
+    }
+
+    /// Keeps `snapshot` for [`Store::snapshot_at`] until it is unpinned, or newer pins crowd it out.
+    pub fn pin(&self, collection: CollectionId, snapshot: &Snapshot) {
+        self.unpin(collection, snapshot.revision);
+        let mut pinned = self.pinned.lock();
+        if pinned.len() == Self::PINNED {
+            pinned.pop_front();
+        }
+        pinned.push_back((collection, snapshot.clone()));
+    }
+
+    pub fn unpin(&self, collection: CollectionId, revision: Revision) {
+        self.pinned.lock().retain(|(id, snapshot)| (*id, snapshot.revision) != (collection, revision));
+    }
+
+    /// The objects of every collection that name this owner.
+    pub fn owned_by(&self, uid: &str) -> Vec<Arc<Object>> {
+        self.state.read().by_owner.get(uid)
+    }
+
+    /// The objects that are bound to `node`, in order, and the revision at which they were.
+    pub fn on_node(&self, collection: CollectionId, node: &str) -> (Revision, Vec<Arc<Object>>) {
+        let state = self.state.read();
+        (state.revision, state.collection(collection).by_node.get(node))
+    }
+
+    /// Returns once the write is durable and visible. It goes ahead even if the caller stops waiting.
+    ///
+    /// Writes that are awaited together share a sync. They are no transaction: each succeeds or fails alone.
+    pub async fn write(&self, write: Write) -> Result<Change, WriteError> {
+        self.queue.submit(write).await
+    }
+
+    /// Every change to a topic after `revision`, for a client.
+    pub fn watch(&self, collection: CollectionId, topic: Topic, revision: Revision) -> Result<Watch, Expired> {
+        let inbox = Inbox::new(revision, Self::CLIENT_LAG, None);
+        let mut state = self.state.write();
+        for missed in state.collection(collection).history.after(revision)?.filter(|change| topic.covers(change)) {
+            inbox.push(&Delivery::new(missed.clone()));
+        }
+        Ok(self.join(&mut state, inbox, vec![(collection, topic)]))
+    }
+
+    /// Every change from now on to these collections, or to all if none is given, for a controller.
+    pub fn follow(&self, collections: &[CollectionId], clock: &Clock) -> Watch {
+        let inbox = Inbox::new(0, Self::CONTROLLER_LAG, Some(clock.clone()));
+        self.join(&mut self.state.write(), inbox, collections.iter().map(|id| (*id, Topic::All)).collect())
+    }
+
+    fn join(&self, state: &mut State, inbox: Arc<Inbox>, topics: Vec<(CollectionId, Topic)>) -> Watch {
+        if topics.is_empty() {
+            state.everywhere.join(&inbox);
+        }
+        for (collection, topic) in &topics {
+            state.collection_mut(*collection).watchers.join(topic, &inbox);
+        }
+        if state.is_closed {
+            inbox.close();
+        }
+        Watch { state: Arc::downgrade(&self.state), inbox, topics }
+    }
+
+    /// Finishes the writes that are queued, lets go of the backend and ends every watch. Reads go on working.
+    pub fn close(&self) {
+        self.queue.close();
+        if let Some(sequencer) = self.sequencer.lock().take() {
+            // A panic there has already been printed, and has failed the writes that it touched.
+            let _ = sequencer.join();
+        }
+        self.state.write().close();
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

@@ -1,0 +1,34 @@
+#![cfg(test)]
+
+mod contract;
+mod durability;
+mod folder;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use coracle_store::{CollectionId, Embedded, Folder, Header, HeaderParts, Object, Store, Write};
+
+fn object(collection: CollectionId, key: &str, body: &[u8]) -> Object {
+    let (namespace, name) = key.split_once('/').unwrap();
+    Object::new(collection, Header::new(&HeaderParts { namespace, name, ..HeaderParts::default() }), body)
+}
+
+/// Creates the object, or replaces the one that has its name.
+async fn put(store: &Store, object: Object) -> Arc<Object> {
+    let write = match store.get(object.collection(), object.namespace(), object.name()) {
+        Some(old) => Write::Replace(object, old.revision()),
+        None => Write::Create(object),
+    };
+    store.write(write).await.unwrap().new.unwrap()
+}
+
+fn keys<'a>(objects: impl IntoIterator<Item = &'a Arc<Object>>) -> Vec<String> {
+    objects.into_iter().map(|object| format!("{}/{}", object.namespace(), object.name())).collect()
+}
+
+fn open(path: &Path) -> Result<Store, String> {
+    let folder = Folder::lock(path).map_err(|error| error.to_string())?;
+    let backend = Embedded::open(Arc::new(folder)).map_err(|error| error.to_string())?;
+    Store::open(backend).map_err(|error| error.to_string())
+}

@@ -13,6 +13,7 @@ pub mod table;
 #[cfg(test)]
 mod testing;
 
+pub use core::service;
 pub use kind::{Action, Kind, Rules, ScaleRules, Subresource, UpdateRules};
 pub use problems::{Problems, Warnings};
 pub use shared::metadata::{validate_any_metadata, validate_metadata_update};

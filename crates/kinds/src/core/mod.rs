@@ -5,6 +5,7 @@ mod event;
 mod namespace;
 mod node;
 mod secret;
+pub mod service;
 mod service_account;
 
 use crate::Kind;
@@ -16,6 +17,7 @@ pub(crate) fn kinds() -> Vec<Kind> {
         Kind::of(namespace::Namespaces),
         Kind::of(node::Nodes),
         Kind::of(secret::Secrets),
+        Kind::of(service::Services),
         Kind::of(service_account::ServiceAccounts),
     ]
 }

@@ -23,6 +23,20 @@ pub(crate) fn strict_ip(text: &str) -> Result<IpAddr, Flaw> {
     legacy_ip(text).and_then(|address| spelled_as(text, address))
 }
 
+/// One that traffic for a service may be sent to: an address that means the same on every node.
+pub(crate) fn endpoint_ip(text: &str) -> Result<IpAddr, Flaw> {
+    let address = legacy_ip(text)?;
+    let (is_link_local, is_link_local_multicast) = match address {
+        IpAddr::V4(address) => (address.is_link_local(), address.octets().starts_with(&[224, 0, 0])),
+        IpAddr::V6(address) => (address.is_unicast_link_local(), address.segments()[0] & 0xff0f == 0xff02),
+    };
+    names::ensure(!address.is_unspecified(), "may not be unspecified")?;
+    names::ensure(!address.is_loopback(), "may not be in the loopback range")?;
+    names::ensure(!is_link_local, "may not be in the link-local range")?;
+    names::ensure(!is_link_local_multicast, "may not be in the link-local multicast range")?;
+    Ok(address)
+}
+
 /// An address with a prefix length. The bits beyond the prefix are kept: `trunc` gives the range itself.
 pub(crate) fn legacy_cidr(text: &str) -> Result<IpNet, Flaw> {
     let parse = || {
@@ -121,6 +135,17 @@ mod tests {
         }
         for text in ["", "1.2.3", "1.2.3.256", "1..2.3", "fe80::1%eth0", " 1.2.3.4", "1.2.3.4/32", "0é"] {
             assert_eq!(read(text, [legacy_ip, strict_ip], warn_ip), None);
+        }
+    }
+
+    #[test]
+    fn an_endpoint_is_reachable_from_other_nodes() {
+        for text in ["10.0.0.1", "224.0.1.1", "fd00::1", "ff05::1"] {
+            assert!(endpoint_ip(text).is_ok(), "{text}");
+        }
+        for text in ["0.0.0.0", "::", "127.1.1.1", "::ffff:127.0.0.1", "169.254.0.1", "fe80::1", "224.0.0.9", "ff12::1"]
+        {
+            assert!(endpoint_ip(text).is_err(), "{text}");
         }
     }
 

@@ -42,10 +42,14 @@ fn layout(fields: &[&Field<'_>], depth: usize, by_name: &[&Field<'_>]) -> String
     for (place, run) in (0..).zip(fields.chunk_by(|a, b| a.numbers[depth] == b.numbers[depth])) {
         let (first, number) = (run[0], run[0].numbers[depth]);
         let is_inline = first.numbers.len() > depth + 1;
+        let index = by_name.partition_point(|field| field.name < first.name);
         let content = if is_inline {
             format!("Content::Inline(&{})", layout(run, depth + 1, by_name))
+        } else if first.name == "volumeClaimTemplates" {
+            // Upstream's conversion puts their type back on every read.
+            format!("Content::Objects({index}, &<crate::core::v1::shape::PersistentVolumeClaim as Shape>::TYPE)")
         } else {
-            format!("Content::Field({})", by_name.partition_point(|field| field.name < first.name))
+            format!("Content::Field({index})")
         };
         members += &format!("Member {{ label: {:?}, content: {content} }}, ", format!(",\"{}\":", first.name));
         by_number.resize(by_number.len().max(number + 1), u8::MAX);

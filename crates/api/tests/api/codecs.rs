@@ -1,5 +1,6 @@
 //! Seeded round trips over the whole schema, and the cases where JSON and protobuf differ.
 
+use coracle_api::apps::v1::shape::StatefulSetSpec;
 use coracle_api::core::v1::shape::{Pod, Secret, Service};
 use coracle_api::{Draft, RECORDS, Shape};
 use coracle_object::protobuf::{self, Source};
@@ -8,7 +9,8 @@ use coracle_object::{Map, Oddities, Schema, Value, conform_record, json, map, ya
 use fastrand::Rng;
 
 fn arbitrary_record(record: &Record, depth: u32, random: &mut Rng) -> Map {
-    let on_wire = record.fields.iter().filter(|field| !["kind", "apiVersion"].contains(&field.name.as_str()));
+    let partly_off_wire = ["kind", "apiVersion", "volumeClaimTemplates"];
+    let on_wire = record.fields.iter().filter(|field| !partly_off_wire.contains(&field.name.as_str()));
     let mut chosen = on_wire.collect::<Vec<_>>();
     random.shuffle(&mut chosen);
     chosen.truncate(if depth == 0 { usize::MAX } else { 4_usize.saturating_sub(depth as usize) });
@@ -107,6 +109,18 @@ fn json_prints_what_go_would_and_in_its_order() {
         r#"{"metadata":{},"spec":{"ports":[{"port":0,"targetPort":0}]},"status":{"loadBalancer":{}}}"#
     );
     assert_eq!(served::<Secret>("data: {a: \"AQ\\nID\", b: null}"), r#"{"metadata":{},"data":{"a":"AQID","b":""}}"#);
+}
+
+#[test]
+fn a_claim_template_states_its_type_though_protobuf_does_not() {
+    let spec = Draft::<StatefulSetSpec>::from_yaml("volumeClaimTemplates: [{}, {}]").unwrap().into_map();
+    let message = protobuf::to_vec(&spec, StatefulSetSpec::RECORD);
+    let claim =
+        r#"{"kind":"PersistentVolumeClaim","apiVersion":"v1","metadata":{},"spec":{"resources":{}},"status":{}}"#;
+    let printed = json_of(&message, StatefulSetSpec::RECORD);
+    assert!(printed.contains(&format!(r#""volumeClaimTemplates":[{claim},{claim}]"#)), "{printed}");
+    let decoded = protobuf::decode(&message, StatefulSetSpec::RECORD, Source::Store).unwrap();
+    assert_eq!(Draft::<StatefulSetSpec>::from_map(decoded), Draft::from_yaml(&printed).unwrap());
 }
 
 #[test]

@@ -58,6 +58,10 @@ impl Transcoder<'_> {
             let occurrences = Reader::new(&message[start as usize..end as usize]);
             match member.content {
                 Content::Field(at) => self.field(member.label, &record.fields[usize::from(at)], occurrences)?,
+                Content::Objects(at, type_meta) => {
+                    self.out.extend_from_slice(member.label.as_bytes());
+                    self.objects(occurrences, &record.fields[usize::from(at)].schema, *type_meta)?;
+                }
                 Content::Inline(inner) => self.members(occurrences.last_bytes()?, record, inner)?,
             }
         }
@@ -106,6 +110,18 @@ impl Transcoder<'_> {
         while !items.is_done() {
             self.out.push(b',');
             self.one(items.field()?.1, schema)?;
+        }
+        enclose(start, *b"[]", self.out);
+        Ok(())
+    }
+
+    fn objects(&mut self, mut items: Reader<'_>, list: &Schema, type_meta: TypeMeta<'_>) -> Result<(), DecodeError> {
+        let Schema::List(list) = list else { return Err(DecodeError::WrongType) };
+        let Schema::Record(record) = &list.items else { return Err(DecodeError::WrongType) };
+        let start = self.out.len();
+        while !items.is_done() {
+            self.out.push(b',');
+            transcode(items.field()?.1.bytes()?, record, Some(type_meta), self.out)?;
         }
         enclose(start, *b"[]", self.out);
         Ok(())

@@ -61,6 +61,13 @@ impl Decoder {
             let (number, datum) = reader.field()?;
             match layout.index_of(number).map(|index| layout.members[index].content) {
                 Some(Content::Field(index)) => self.field(datum, record, index)?,
+                Some(Content::Objects(index, type_meta)) => {
+                    self.field(datum, record, index)?;
+                    if let Some((_, _, Value::Map(object))) = self.found.last_mut() {
+                        object.insert("apiVersion", type_meta.api_version);
+                        object.insert("kind", type_meta.kind);
+                    }
+                }
                 Some(Content::Inline(inner)) => self.members(datum.bytes()?, record, inner)?,
                 None => {}
             }

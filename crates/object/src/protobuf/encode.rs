@@ -22,7 +22,7 @@ pub fn to_vec(map: &Map, record: &Record) -> Vec<u8> {
 fn members(map: &Map, record: &Record, layout: &Layout, out: &mut Vec<u8>) {
     for (number, index) in (0..).zip(layout.by_number) {
         match layout.members.get(usize::from(*index)).map(|member| member.content) {
-            Some(Content::Field(at)) => {
+            Some(Content::Field(at) | Content::Objects(at, _)) => {
                 field(number, &record.fields[usize::from(at)], map.field(record, at.into()), out);
             }
             Some(Content::Inline(inner)) => put_message(number, out, |out| members(map, record, inner, out)),

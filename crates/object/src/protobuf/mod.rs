@@ -43,6 +43,8 @@ pub struct Member {
 pub enum Content {
     /// An index into the record's fields.
     Field(u8),
+    /// Such a field that is a list of whole objects. Each states this type, though the message has no room for it.
+    Objects(u8, &'static TypeMeta<'static>),
     Inline(&'static Layout),
 }
 

@@ -106,6 +106,8 @@ pub struct Resource {
     pub returns_deleted: bool,
     pub deletes_collections: bool,
     pub dependents: Dependents,
+    /// A warning for every request about this kind, even a read.
+    pub deprecation: Option<&'static str>,
 }
 
 /// What becomes of an object's dependents when a delete does not say.
@@ -130,6 +132,7 @@ impl Resource {
             returns_deleted: false,
             deletes_collections: true,
             dependents: Dependents::Deleted,
+            deprecation: None,
         }
     }
 

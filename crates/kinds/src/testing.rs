@@ -38,7 +38,7 @@ impl Trial {
         Self { kind: Kind::of(strategy), user: User::authenticated("tester", []) }
     }
 
-    fn context(&self) -> Context<'_> {
+    pub(crate) fn context(&self) -> Context<'_> {
         Context { now: Timestamp::constant(1_700_000_000, 0), user: &self.user }
     }
 

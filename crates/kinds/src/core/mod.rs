@@ -1,9 +1,12 @@
 //! The core group, served under `/api/v1`.
 
 mod config_map;
+mod endpoints;
 mod event;
+mod limit_range;
 mod namespace;
 mod node;
+mod resource_quota;
 mod secret;
 pub mod service;
 mod service_account;
@@ -13,9 +16,12 @@ use crate::Kind;
 pub(crate) fn kinds() -> Vec<Kind> {
     vec![
         Kind::of(config_map::ConfigMaps),
+        Kind::of(endpoints::EndpointLists),
         Kind::of(event::Events),
+        Kind::of(limit_range::LimitRanges),
         Kind::of(namespace::Namespaces),
         Kind::of(node::Nodes),
+        Kind::of(resource_quota::ResourceQuotas),
         Kind::of(secret::Secrets),
         Kind::of(service::Services),
         Kind::of(service_account::ServiceAccounts),

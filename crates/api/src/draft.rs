@@ -185,6 +185,14 @@ impl<'a, S: Shape> Slot<'a, Draft<S>> {
     pub fn existing(self) -> Option<&'a mut Draft<S>> {
         self.found().map(|record| Draft::over(record.make_map()))
     }
+
+    /// Edits the record only if it is set.
+    #[inline]
+    pub fn if_set(self, edit: impl FnOnce(&mut Draft<S>)) {
+        if let Some(record) = self.existing() {
+            edit(record);
+        }
+    }
 }
 
 impl<T> Slot<'_, Vec<T>> {

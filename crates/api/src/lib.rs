@@ -12,6 +12,7 @@ mod draft;
 mod metadata;
 mod own_codecs;
 mod place;
+mod pod;
 mod scalar;
 mod view;
 

@@ -71,6 +71,14 @@ impl<'a, S: Shape> View<'a, S> {
         Draft::from_map(self.map.clone())
     }
 
+    /// The names of the fields that mean something else in `other`.
+    pub fn differences(self, other: Self) -> impl Iterator<Item = &'static str> + use<'a, S> {
+        let fields = S::RECORD.fields.iter().enumerate();
+        fields
+            .filter(move |(at, field)| !field.same(self.map.field(S::RECORD, *at), other.map.field(S::RECORD, *at)))
+            .map(|(_, field)| field.name.as_str())
+    }
+
     /// Whether nothing is set.
     pub fn is_blank(self) -> bool {
         self == Self::blank()

@@ -2,11 +2,13 @@
 //!
 //! Nothing here does I/O or knows of HTTP. The write pipeline sees each strategy as a [`Kind`].
 
+mod choice;
 mod coordination;
 mod core;
 mod kind;
 mod problems;
 mod rbac;
+mod seen;
 mod shared;
 mod strategy;
 pub mod table;

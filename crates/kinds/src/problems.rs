@@ -1,12 +1,13 @@
 //! The vocabulary of validation. A rule names a field by reading it; its path and value come along.
 
-use std::collections::HashSet;
 use std::fmt::Display;
 use std::hash::Hash;
 use std::ops::RangeInclusive;
 
 use coracle_api::{At, Entries, Items, Located, Place, Read};
 use coracle_object::{Problem, ProblemKind, Value};
+
+use crate::seen::Seen;
 
 /// All that is wrong with an object.
 #[derive(Debug, Default)]
@@ -76,7 +77,7 @@ impl Problems {
 
     /// Reports each field whose value an earlier one had.
     pub fn unique<'a, T: Copy + Eq + Hash + Into<Value>>(&mut self, fields: impl IntoIterator<Item = At<'a, T>>) {
-        let mut seen = HashSet::new();
+        let mut seen = Seen::new();
         fields.into_iter().filter(|field| !seen.insert(field.get())).for_each(|field| self.duplicate(field));
     }
 

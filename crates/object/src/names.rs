@@ -17,7 +17,7 @@ pub fn ensure(holds: bool, flaw: &'static str) -> Result<(), Flaw> {
 }
 
 /// Whether `text` begins and ends with an `edge`, and has nothing but those and `inner` between.
-fn is_word(text: &str, edge: fn(&u8) -> bool, inner: &[u8]) -> bool {
+pub fn is_word(text: &str, edge: fn(&u8) -> bool, inner: &[u8]) -> bool {
     let bytes = text.as_bytes();
     bytes.first().is_some_and(edge)
         && bytes.last().is_some_and(edge)
@@ -75,6 +75,14 @@ pub fn label_value(text: &str) -> Result<(), Flaw> {
         text.is_empty() || is_label_word(text),
         "a valid label is empty, or has only letters, digits, '-', '_' and '.', with a letter or digit at each end",
     )
+}
+
+/// A key of a ConfigMap or a Secret, which may become a file's name.
+pub fn data_key(key: &str) -> Result<(), Flaw> {
+    at_most(key, 253)?;
+    let is_plain = !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    ensure(is_plain, "a valid config key has only letters, digits, '-', '_' and '.'")?;
+    ensure(key != "." && !key.starts_with(".."), "may not be '.' or begin with '..'")
 }
 
 /// The least that any object's name must be, since it is part of a URL.

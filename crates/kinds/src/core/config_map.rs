@@ -1,5 +1,5 @@
 use coracle_api::core::v1::{ConfigMap, shape};
-use coracle_object::names::{self, Flaw};
+use coracle_object::names::{self, data_key};
 
 use crate::shared::metadata::validate_metadata;
 use crate::table::Column;
@@ -56,14 +56,6 @@ impl Strategy for ConfigMaps {
             Column::age(),
         ]
     }
-}
-
-/// A key of a ConfigMap or a Secret, which may become a file's name.
-pub(crate) fn data_key(key: &str) -> Result<(), Flaw> {
-    names::at_most(key, 253)?;
-    let is_plain = !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-    names::ensure(is_plain, "a valid config key has only letters, digits, '-', '_' and '.'")?;
-    names::ensure(key != "." && !key.starts_with(".."), "may not be '.' or begin with '..'")
 }
 
 #[cfg(test)]

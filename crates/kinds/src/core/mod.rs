@@ -6,6 +6,7 @@ mod event;
 mod limit_range;
 mod namespace;
 mod node;
+mod pod_template;
 mod resource_quota;
 mod secret;
 pub mod service;
@@ -22,6 +23,7 @@ pub(crate) fn kinds() -> Vec<Kind> {
         Kind::of(namespace::Namespaces),
         Kind::of(node::Nodes),
         Kind::of(resource_quota::ResourceQuotas),
+        Kind::of(pod_template::PodTemplates),
         Kind::of(secret::Secrets),
         Kind::of(service::Services),
         Kind::of(service_account::ServiceAccounts),

@@ -1,7 +1,7 @@
 use coracle_api::core::v1::{Secret, SecretDraft, shape};
 use coracle_object::{Value, json, names};
 
-use super::config_map::{FROZEN, MAX_DATA_BYTES, data_key};
+use super::config_map::{FROZEN, MAX_DATA_BYTES};
 use crate::shared::metadata::validate_metadata;
 use crate::strategy::Selectable;
 use crate::table::Column;
@@ -31,7 +31,7 @@ impl Strategy for Secrets {
         validate_metadata(secret.metadata(), names::dns_subdomain, problems);
         let data = secret.data();
         for (key, bytes) in data.iter() {
-            problems.always(bytes.place().holding(key)).check(data_key);
+            problems.always(bytes.place().holding(key)).check(names::data_key);
         }
         if data.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() > MAX_DATA_BYTES {
             problems.too_long(data, MAX_DATA_BYTES);

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use coracle_api::meta::v1::{ManagedFieldsEntry, ObjectMeta, OwnerReference};
 use coracle_api::{At, Entries, Items};
-use coracle_object::names::{self, Rule};
+use coracle_object::names::{self, Flaw, Rule};
+use coracle_object::text;
 
 use crate::Problems;
 
@@ -32,13 +33,16 @@ pub(crate) fn validate_finalizer_domain(finalizer: At<'_, &str>, problems: &mut 
 }
 
 pub(crate) fn validate_name(metadata: ObjectMeta<'_>, rule: Rule, problems: &mut Problems) {
-    // A prefix may end in a dash. Upstream then overlooks the byte before the dash as well.
-    let as_prefix = |prefix: &str| match prefix.strip_suffix('-').filter(|stem| !stem.is_empty()) {
-        Some(stem) => rule(&format!("{}a", &stem[..stem.floor_char_boundary(stem.len() - 1)])),
-        None => rule(prefix),
-    };
-    problems.optional(metadata.generate_name()).check(as_prefix);
+    problems.optional(metadata.generate_name()).check(|prefix| name_prefix(prefix, rule));
     problems.optional(metadata.name()).check(rule);
+}
+
+/// The start of a name, which may end in a dash. Upstream then overlooks the byte before the dash as well.
+pub(crate) fn name_prefix(prefix: &str, rule: Rule) -> Result<(), Flaw> {
+    match prefix.strip_suffix('-').filter(|stem| !stem.is_empty()) {
+        Some(stem) => rule(&text!("{}a", &stem[..stem.floor_char_boundary(stem.len() - 1)])),
+        None => rule(prefix),
+    }
 }
 
 pub(crate) fn validate_labels(labels: Texts<'_>, problems: &mut Problems) {

@@ -1,11 +1,14 @@
 //! Lists of resources, such as `{cpu: 100m, memory: 1Gi}`.
 
-use coracle_api::{At, Slot, written};
+use coracle_api::core::v1::ResourceRequirementsDraft;
+use coracle_api::{At, Entries, Slot, written};
 use coracle_object::Quantity;
 use coracle_object::names::{self, Flaw};
 use coracle_policy::resources::{is_extended, is_huge_pages, is_native};
 
-use crate::Problems;
+use crate::{Problems, Warnings};
+
+pub(crate) type Amounts<'a> = Entries<'a, At<'a, Quantity>>;
 
 pub(crate) const CONTAINER_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
@@ -24,6 +27,11 @@ const COUNTED_RESOURCES: [&str; 9] = [
 /// The default of every resource list: amounts are rounded up to thousandths.
 pub(crate) fn round_resources(list: Slot<'_, written::Map<Quantity>>) {
     list.revise(Quantity::rounded_to_millis);
+}
+
+pub(crate) fn round_requirements(requirements: &mut ResourceRequirementsDraft) {
+    round_resources(requirements.limits());
+    round_resources(requirements.requests());
 }
 
 /// One that Kubernetes defines, or any with a domain.
@@ -56,6 +64,13 @@ pub(crate) fn is_standard_quota_resource(name: &str) -> bool {
 pub(crate) fn validate_amount(name: &str, amount: At<'_, Quantity>, problems: &mut Problems) {
     let fits = |amount: Quantity| amount.is_whole() || !(COUNTED_RESOURCES.contains(&name) || is_extended(name));
     problems.always(amount).non_negative().must(fits, "must be an integer");
+}
+
+/// `100m` of memory is a tenth of a byte, where `100M` was surely meant.
+pub(crate) fn warn_fractional_bytes(amounts: Amounts<'_>, names: &[&'static str], warnings: &mut Warnings) {
+    for amount in names.iter().filter_map(|name| amounts.get(name)).filter(|amount| !amount.is_whole()) {
+        warnings.about(amount, format_args!("fractional byte value \"{amount}\" is not a whole number of bytes"));
+    }
 }
 
 #[cfg(test)]

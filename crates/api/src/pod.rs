@@ -1,0 +1,38 @@
+//! What is asked of pods everywhere.
+
+use crate::core::v1::{Container, ContainerDraft, PodSpec, PodSpecDraft, PodStatus};
+
+impl<'a> PodSpec<'a> {
+    /// Init containers, then the ordinary ones, then ephemeral ones.
+    pub fn all_containers(self) -> impl Iterator<Item = Container<'a>> + Clone {
+        let ephemeral = self.ephemeral_containers().iter().map(|container| container.cast());
+        self.init_containers().iter().chain(self.containers().iter()).chain(ephemeral)
+    }
+
+    pub fn is_for_windows(self) -> bool {
+        self.os().is_some_and(|os| os.name() == "windows")
+    }
+}
+
+impl PodSpecDraft {
+    /// Visits each of [`PodSpec::all_containers`].
+    pub fn for_each_container(&mut self, mut visit: impl FnMut(&mut ContainerDraft)) {
+        self.init_containers().iter_mut().for_each(&mut visit);
+        self.containers().iter_mut().for_each(&mut visit);
+        self.ephemeral_containers().iter_mut().for_each(|container| visit(container.cast()));
+    }
+}
+
+impl Container<'_> {
+    /// Whether this init container goes on running beside the ordinary ones.
+    pub fn is_sidecar(self) -> bool {
+        self.restart_policy() == Some("Always")
+    }
+}
+
+impl PodStatus<'_> {
+    /// Whether the pod will never run again.
+    pub fn is_finished(self) -> bool {
+        matches!(*self.phase(), "Succeeded" | "Failed")
+    }
+}

@@ -1,0 +1,31 @@
+//! The taints that a pod puts up with.
+
+use coracle_api::Items;
+use coracle_api::core::v1::Toleration;
+use coracle_object::names;
+
+use crate::Problems;
+use crate::shared::taints::TAINT_EFFECTS;
+
+pub(crate) fn validate_tolerations<'a>(tolerations: Items<'a, Toleration<'a>>, problems: &mut Problems) {
+    problems.optional(tolerations).each(validate_toleration);
+}
+
+pub(super) fn validate_toleration(toleration: Toleration<'_>, problems: &mut Problems) {
+    let (key, operator, effect) = (toleration.key(), toleration.operator(), toleration.effect());
+    problems.optional(key).check(names::qualified_name);
+    if key.is_empty() && operator != "Exists" {
+        problems.invalid(operator, "must be Exists when there is no key, to tolerate every taint");
+    }
+    // Upstream reports the value at the operator.
+    let value = toleration.value().at(operator.place());
+    match *operator {
+        "" | "Equal" => drop(problems.always(value).check(names::label_value)),
+        "Exists" => drop(problems.always(value).must(str::is_empty, "value must be empty when `operator` is 'Exists'")),
+        _ => problems.unsupported(operator, &["Equal", "Exists"]),
+    }
+    problems.optional(effect).one_of(&TAINT_EFFECTS);
+    if toleration.toleration_seconds().is_some() && effect != "NoExecute" {
+        problems.invalid(effect, "effect must be 'NoExecute' when `tolerationSeconds` is set");
+    }
+}

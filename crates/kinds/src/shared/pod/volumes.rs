@@ -1,0 +1,143 @@
+//! A pod's volumes.
+
+use coracle_api::View;
+use coracle_api::core::v1::*;
+use coracle_object::{Value, names};
+
+use super::{Holder, files};
+use crate::Problems;
+use crate::choice::Choice;
+use crate::seen::Seen;
+use crate::shared::claim::validate_claim_spec;
+use crate::shared::metadata::{validate_annotations, validate_labels};
+use crate::shared::{file_path, volume_sources as sources};
+
+/// The names of the volumes that have nothing wrong with them. Upstream lets a container find no other.
+pub(super) struct Volumes<'a> {
+    pub(super) all: Seen<&'a str>,
+    /// Those that a PersistentVolumeClaim stands behind.
+    pub(super) claimed: Seen<&'a str>,
+}
+
+pub(super) fn validate_volumes<'a>(spec: PodSpec<'a>, holder: Holder<'_>, problems: &mut Problems) -> Volumes<'a> {
+    let pod_name = match holder {
+        Holder::Pod(metadata) => Some(*metadata.name()).filter(|name| !name.is_empty()),
+        Holder::Template => None,
+    };
+    let mut sound = Volumes { all: Seen::new(), claimed: Seen::new() };
+    for volume in spec.volumes().iter() {
+        let (name, problems_before) = (volume.name(), problems.len());
+        validate_source(volume, pod_name, problems);
+        problems.require(name).check(names::dns_label);
+        if sound.all.contains(*name) {
+            problems.duplicate(name);
+        }
+        if problems.len() == problems_before {
+            sound.all.insert(*name);
+            if volume.persistent_volume_claim().is_some() || volume.ephemeral().is_some() {
+                sound.claimed.insert(*name);
+            }
+        }
+    }
+    if let Some(pod_name) = pod_name {
+        refuse_own_claims(spec, pod_name, problems);
+    }
+    sound
+}
+
+/// An ephemeral volume gets a claim named `<pod>-<volume>`, which no other volume may name.
+fn refuse_own_claims(spec: PodSpec<'_>, pod_name: &str, problems: &mut Problems) {
+    let volumes = spec.volumes().iter();
+    let ephemeral: Seen<_> = volumes.clone().filter(|one| one.ephemeral().is_some()).map(|one| *one.name()).collect();
+    for claim in volumes.filter_map(|volume| *volume.persistent_volume_claim()).map(|source| source.claim_name()) {
+        let volume = claim.get().strip_prefix(pod_name).and_then(|rest| rest.strip_prefix('-'));
+        if volume.is_some_and(|volume| ephemeral.contains(volume)) {
+            problems.invalid(claim, "is the claim that this pod's own ephemeral volume will get");
+        }
+    }
+}
+
+fn validate_source(volume: Volume<'_>, pod_name: Option<&str>, problems: &mut Problems) {
+    // The order decides which of two sources is refused. Upstream misspells two of them when it does so.
+    Choice::of("volume type", problems)
+        .or(volume.empty_dir(), empty_dir)
+        .or(volume.host_path(), sources::host_path)
+        .or(volume.git_repo(), git_repo)
+        .or(volume.gce_persistent_disk(), sources::gce_disk)
+        .or(volume.aws_elastic_block_store(), sources::aws_disk)
+        .or(volume.secret(), files::secret)
+        .or(volume.nfs(), sources::nfs)
+        .or(volume.iscsi(), sources::iscsi)
+        .or(volume.glusterfs(), sources::glusterfs)
+        .or(volume.flocker(), sources::flocker)
+        .or(volume.persistent_volume_claim(), |source, problems| _ = problems.require(source.claim_name()))
+        .or(volume.rbd(), sources::rbd)
+        .or(volume.cinder(), sources::cinder)
+        .or(volume.cephfs().at(volume.place().child("cephFS")), sources::cephfs)
+        .or(volume.quobyte(), sources::quobyte)
+        .or(volume.downward_api().at(volume.place().child("downwarAPI")), files::downward_api)
+        .or(volume.fc(), sources::fibre_channel)
+        .or(volume.flex_volume(), sources::flex)
+        .or(volume.config_map(), files::config_map)
+        .or(volume.azure_file(), sources::azure_file)
+        .or(volume.vsphere_volume(), sources::vsphere)
+        .or(volume.photon_persistent_disk(), sources::photon)
+        .or(volume.portworx_volume(), sources::portworx)
+        .or(volume.azure_disk(), sources::azure_disk)
+        .or(volume.storageos(), sources::storage_os)
+        .or(volume.projected(), files::projected)
+        .or(volume.scale_io(), sources::scale_io)
+        .or(volume.csi(), csi)
+        .or(volume.ephemeral(), |source, problems| {
+            ephemeral(source, problems);
+            if let Some(pod_name) = pod_name {
+                problems.optional(volume.name()).check(|name| claim_name(pod_name, name));
+            }
+        })
+        .require(volume);
+    if let Some(iscsi) = *volume.iscsi() {
+        problems.always(volume.name()).check(|name| sources::iscsi_interface(name, iscsi));
+    }
+}
+
+fn claim_name(pod_name: &str, volume_name: &str) -> Result<(), String> {
+    // A name that is too long is not joined to every volume's.
+    let joined = names::at_most(pod_name, 253).map(|()| format!("{pod_name}-{volume_name}"));
+    joined.and_then(|name| names::dns_subdomain(&name)).map_err(|flaw| format!("PVC name <pod>-<volume>: {flaw}"))
+}
+
+fn empty_dir(source: EmptyDirVolumeSource<'_>, problems: &mut Problems) {
+    if source.size_limit().is_some_and(|limit| limit.is_negative()) {
+        problems.forbidden(source.size_limit(), "may not be negative");
+    }
+}
+
+fn git_repo(source: GitRepoVolumeSource<'_>, problems: &mut Problems) {
+    problems.require(source.repository());
+    problems.always(source.directory()).check(file_path::descending);
+}
+
+fn csi(source: CSIVolumeSource<'_>, problems: &mut Problems) {
+    sources::validate_csi_driver_name(source.driver(), problems);
+    if let Some(name) = source.node_publish_secret_ref().and_then(|secret| problems.require(secret.name()).get()) {
+        // Upstream leaves `nodePublishSecretRef` out of this path.
+        problems.always(name.at(source.place().child("name"))).check(names::dns_subdomain);
+    }
+}
+
+fn ephemeral(source: EphemeralVolumeSource<'_>, problems: &mut Problems) {
+    let Some(template) = problems.require(source.volume_claim_template()).get() else { return };
+    let metadata = template.metadata();
+    validate_labels(metadata.labels(), problems);
+    validate_annotations(metadata.annotations(), problems);
+    // A list is refused even if it is empty.
+    let is_empty_list =
+        |field: &&str| metadata.as_map().get(field).and_then(Value::as_list).is_some_and(<[_]>::is_empty);
+    let empty_lists = ["finalizers", "managedFields", "ownerReferences"].into_iter().filter(is_empty_list);
+    let given = metadata.differences(View::blank()).chain(empty_lists);
+    for field in given.filter(|field| !matches!(*field, "labels" | "annotations")) {
+        // Upstream derives these paths from Go's names.
+        problems.forbidden(metadata.place().child(if field == "uid" { "uID" } else { field }), "cannot be set");
+    }
+    validate_claim_spec(template.spec(), problems);
+}

@@ -1,0 +1,38 @@
+//! Which fields a configuration asks to own.
+
+use coracle_object::schema::Record;
+use coracle_object::{Map, Value};
+
+use super::Form;
+use super::shape::{Keyless, Shape, sorted_items};
+use crate::Scope;
+use crate::fields::{FieldSet, Step};
+use crate::scope::Reach;
+
+/// `config` has passed [`check`](super::check).
+pub(crate) fn claim(record: &Record, config: &Map, scope: Scope) -> Result<FieldSet, Keyless> {
+    claim_under(Shape::Record(record), &config.clone().into(), Reach::new(scope))
+}
+
+fn claim_under(shape: Shape<'_>, value: &Value, reach: Reach) -> Result<FieldSet, Keyless> {
+    let mut claimed = FieldSet::default();
+    match (shape, value, reach.item()) {
+        (Shape::Record(_) | Shape::Map(_), Value::Map(map), _) => {
+            for (key, value) in map.iter() {
+                let Some((inner, reach)) = shape.under(key).zip(reach.field(key)) else { continue };
+                // An empty list claims nothing, though an empty map does.
+                let is_leaf =
+                    matches!(inner, Shape::Leaf(_)) || value.is_null() || value.as_map().is_some_and(Map::is_empty);
+                let below = claim_under(inner, value, reach)?;
+                claimed.push(|| Step::Field(key.clone()), is_leaf || !shape.declares(key), below);
+            }
+        }
+        (Shape::List(list), Value::List(items), Some(reach)) => {
+            for (step, item) in sorted_items(items, list, Form::Json)? {
+                claimed.push(|| step, true, claim_under(Shape::of(&list.items), item, reach)?);
+            }
+        }
+        _ => {}
+    }
+    Ok(claimed)
+}

@@ -3,6 +3,7 @@
 //! A negative index counts from the end. A key that a map lacks reads as null, so it can be replaced, copied and
 //! tested. What comes before the first slash of a path is ignored.
 
+mod chunks;
 mod tree;
 
 use coracle_object::{MAX_DEPTH, Map, Status, Text, Value, json};

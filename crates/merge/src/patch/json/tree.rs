@@ -1,23 +1,23 @@
-//! A value under edit. Thousands of edits to one large map or list each take logarithmic time, where a `Value` would
-//! shift its entries every time.
+//! A value under edit. It takes thousands of edits to one large map or list in its stride, where a `Value` would shift
+//! all its entries every time.
 
 use std::collections::BTreeMap;
 
 use coracle_object::{Text, Value};
 
-#[derive(Clone)]
+use super::chunks::Chunks;
+
 pub(super) struct Tree {
     content: Content,
     /// Kept once known, so that moving a large tree to and fro measures it once. A removal does not lower it.
     height: Option<usize>,
 }
 
-#[derive(Clone)]
 enum Content {
     /// No path has led into it, so it is still shared, and raw JSON keeps its spelling.
     Closed(Value),
     Map(BTreeMap<Text, Tree>),
-    List(Box<imbl::Vector<Tree>>),
+    List(Chunks<Tree>),
 }
 
 impl Tree {
@@ -47,7 +47,7 @@ impl Tree {
             let closed = |value: &Value| Self::new(value.clone());
             self.content = match &*value.parsed() {
                 Value::Map(map) => Content::Map(map.iter().map(|(key, value)| (key.clone(), closed(value))).collect()),
-                Value::List(items) => Content::List(Box::new(items.iter().map(closed).collect())),
+                Value::List(items) => Content::List(Chunks::new(items.iter().map(closed))),
                 scalar => Content::Closed(scalar.clone()),
             };
         }
@@ -69,7 +69,7 @@ impl Tree {
     pub(super) fn get(&mut self, key: &Text) -> Option<Value> {
         match self.open() {
             Content::Map(map) => Some(map.get(key).map(Self::to_value).unwrap_or_default()),
-            Content::List(items) => items.get(index(key, items.len())?).map(Self::to_value),
+            Content::List(items) => items.get_mut(index(key, items.len())?).map(|item| item.to_value()),
             Content::Closed(_) => None,
         }
     }
@@ -77,7 +77,7 @@ impl Tree {
     pub(super) fn remove(&mut self, key: &Text) -> Option<Self> {
         match self.open() {
             Content::Map(map) => map.remove(key),
-            Content::List(items) => Some(items.remove(index(key, items.len())?)),
+            Content::List(items) => items.remove(index(key, items.len())?),
             Content::Closed(_) => None,
         }
     }
@@ -85,7 +85,7 @@ impl Tree {
     pub(super) fn replace(&mut self, key: &Text, tree: Self) -> Option<()> {
         match self.open() {
             Content::Map(map) => drop(map.insert(key.clone(), tree)),
-            Content::List(items) => drop(items.set(index(key, items.len())?, tree)),
+            Content::List(items) => *items.get_mut(index(key, items.len())?)? = tree,
             Content::Closed(_) => return None,
         }
         Some(())
@@ -93,7 +93,7 @@ impl Tree {
 
     pub(super) fn insert(&mut self, key: &Text, tree: Self) -> Option<()> {
         match self.open() {
-            Content::List(items) if key == "-" => items.push_back(tree),
+            Content::List(items) if key == "-" => items.insert(items.len(), tree),
             Content::List(items) => items.insert(index(key, items.len() + 1)?, tree),
             _ => return self.replace(key, tree),
         }

@@ -41,6 +41,7 @@ pub enum Action {
 
 /// See [`Strategy`].
 pub trait Rules: Send + Sync {
+    fn check_decoded(&self, object: &Map) -> Result<(), String>;
     fn default(&self, object: &mut Map);
     fn prepare_create(&self, object: &mut Map, context: &Context<'_>);
     fn validate(&self, object: &Map, problems: &mut Problems);
@@ -118,6 +119,10 @@ impl<T: Strategy> Typed<T> {
 }
 
 impl<T: Strategy> Rules for Typed<T> {
+    fn check_decoded(&self, object: &Map) -> Result<(), String> {
+        self.strategy.check_decoded(View::of(object))
+    }
+
     fn default(&self, object: &mut Map) {
         self.strategy.default(Draft::over(object));
     }

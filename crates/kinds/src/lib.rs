@@ -2,6 +2,7 @@
 //!
 //! Nothing here does I/O or knows of HTTP. The write pipeline sees each strategy as a [`Kind`].
 
+mod apps;
 mod choice;
 mod coordination;
 mod core;
@@ -25,6 +26,7 @@ pub use strategy::{Context, Dependents, Resource, Scaled, Strategy, Subresources
 pub fn built_in() -> Vec<Kind> {
     let groups = [
         core::kinds(), //
+        apps::kinds(),
         rbac::kinds(),
         coordination::kinds(),
     ];

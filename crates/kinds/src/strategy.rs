@@ -25,6 +25,11 @@ pub trait Strategy: Send + Sync + 'static {
     /// What a field selector may name besides `metadata.name` and `metadata.namespace`.
     const SELECTABLE: &[Selectable<Self::Shape>] = &[];
 
+    /// Refuses what the schema lets through but upstream cannot decode. That is a bad request, not an invalid object.
+    fn check_decoded(&self, object: View<'_, Self::Shape>) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Fills in what was left out. It runs on whatever is decoded, patched or mutated, so twice must equal once.
     fn default(&self, object: &mut Draft<Self::Shape>) {}
 

@@ -103,6 +103,13 @@ impl Trial {
         printed.collect::<Vec<_>>().join(" | ")
     }
 
+    /// What `scale` shows of the object: wanted, running and selector.
+    pub(crate) fn scaled(&self, text: &str) -> (i32, i32, String) {
+        let Action::Scale(rules) = &self.kind.subresource("scale").unwrap().action else { panic!("not a scale") };
+        let scaled = rules.read(&self.read(text));
+        (scaled.wanted, scaled.running, scaled.selector)
+    }
+
     /// What a field selector sees of the object, as `name=value` joined by commas.
     pub(crate) fn selected(&self, text: &str) -> String {
         let fields = self.kind.selectable.iter().zip(self.kind.rules.select(&self.read(text)));
@@ -132,4 +139,10 @@ impl Trial {
             assert_eq!(self.create(text).problems, *problems, "for {text}");
         }
     }
+}
+
+/// A valid workload, in block style, whose spec also has `fields`.
+pub(crate) fn workload(fields: &str) -> String {
+    let template = "{metadata: {labels: {app: a}}, spec: {containers: [{name: c, image: i}]}}";
+    format!("spec: {{selector: {{matchLabels: {{app: a}}}}, template: {template}, {fields}}}\n")
 }

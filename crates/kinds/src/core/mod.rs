@@ -7,6 +7,7 @@ mod limit_range;
 mod namespace;
 mod node;
 mod pod_template;
+mod replication_controller;
 mod resource_quota;
 mod secret;
 pub mod service;
@@ -22,6 +23,7 @@ pub(crate) fn kinds() -> Vec<Kind> {
         Kind::of(limit_range::LimitRanges),
         Kind::of(namespace::Namespaces),
         Kind::of(node::Nodes),
+        Kind::of(replication_controller::ReplicationControllers),
         Kind::of(resource_quota::ResourceQuotas),
         Kind::of(pod_template::PodTemplates),
         Kind::of(secret::Secrets),

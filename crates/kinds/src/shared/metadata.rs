@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use coracle_api::meta::v1::{ManagedFieldsEntry, ObjectMeta, OwnerReference};
+use coracle_api::meta::v1::{ManagedFieldsEntry, ObjectMeta, ObjectMetaDraft, OwnerReference};
 use coracle_api::{At, Entries, Items};
 use coracle_object::names::{self, Flaw, Rule};
 use coracle_object::text;
@@ -42,6 +42,14 @@ pub(crate) fn name_prefix(prefix: &str, rule: Rule) -> Result<(), Flaw> {
     match prefix.strip_suffix('-').filter(|stem| !stem.is_empty()) {
         Some(stem) => rule(&text!("{}a", &stem[..stem.floor_char_boundary(stem.len() - 1)])),
         None => rule(prefix),
+    }
+}
+
+/// Counts a change of what is wanted, so that a controller can say which one it has acted on.
+pub(crate) fn next_generation_if(is_changed: bool, metadata: &mut ObjectMetaDraft) {
+    if is_changed {
+        let next = metadata.view().generation().saturating_add(1);
+        metadata.generation().set(next);
     }
 }
 
@@ -131,7 +139,6 @@ fn validate_managed_fields_entry(entry: ManagedFieldsEntry<'_>, problems: &mut P
 
 #[cfg(test)]
 mod tests {
-    use coracle_api::meta::v1::ObjectMetaDraft;
     use coracle_api::{Trail, View};
 
     use super::*;

@@ -6,6 +6,7 @@ pub(crate) mod claim;
 pub(crate) mod conditions;
 #[allow(dead_code)]
 mod file_path;
+pub(crate) mod int_or_percent;
 pub(crate) mod label_selector;
 pub(crate) mod metadata;
 #[allow(dead_code)]
@@ -17,3 +18,4 @@ pub(crate) mod pod;
 pub(crate) mod resources;
 pub(crate) mod taints;
 pub(crate) mod volume_sources;
+pub(crate) mod workload;

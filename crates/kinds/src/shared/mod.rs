@@ -7,6 +7,7 @@ pub(crate) mod conditions;
 #[allow(dead_code)]
 mod file_path;
 pub(crate) mod int_or_percent;
+pub(crate) mod json_annotation;
 pub(crate) mod label_selector;
 pub(crate) mod metadata;
 #[allow(dead_code)]

@@ -1,15 +1,14 @@
-use std::collections::HashSet;
-
 use coracle_api::Items;
 use coracle_api::core::v1::Taint;
 use coracle_object::names;
 
 use crate::Problems;
+use crate::seen::Seen;
 
 pub(crate) const TAINT_EFFECTS: [&str; 3] = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 
 pub(crate) fn validate_taints<'a>(taints: Items<'a, Taint<'a>>, problems: &mut Problems) {
-    let mut seen = HashSet::new();
+    let mut seen = Seen::new();
     for taint in taints.iter() {
         problems.always(taint.key()).check(names::qualified_name);
         problems.always(taint.value()).check(names::label_value);

@@ -1,13 +1,12 @@
 mod annotations;
 mod columns;
 
-use std::collections::HashSet;
-
 use coracle_api::core::v1::{Node, NodeDraft, NodeSpec, NodeSpecDraft, shape};
 use coracle_merge::Scope;
 use coracle_object::{Problem, ProblemKind, ToText, names};
 
 use self::annotations::validate_scheduler_annotations;
+use crate::seen::Seen;
 use crate::shared::metadata::{validate_finalizers, validate_name};
 use crate::shared::network::{legacy_cidr, warn_cidr};
 use crate::shared::resources::{round_resources, validate_amount};
@@ -146,7 +145,7 @@ fn validate_pod_cidrs(spec: NodeSpec<'_>, problems: &mut Problems) {
 
 /// Upstream does not ask this of a new node.
 fn validate_addresses(node: Node<'_>, problems: &mut Problems) {
-    let mut seen = HashSet::new();
+    let mut seen = Seen::new();
     for address in node.status().addresses().iter() {
         if !seen.insert((*address.type_(), *address.address())) {
             problems.duplicate(address);

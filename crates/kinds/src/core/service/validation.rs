@@ -1,5 +1,3 @@
-use std::collections::HashSet;
-
 use coracle_api::core::v1::{Service, ServiceSpec};
 use coracle_object::names;
 
@@ -8,6 +6,7 @@ use super::needs::{
     has_node_ports, is_external, is_headless, is_load_balancer, needs_cluster_ip, needs_health_check_port,
 };
 use crate::Problems;
+use crate::seen::Seen;
 use crate::shared::metadata::validate_labels;
 use crate::shared::network::{PROTOCOLS, endpoint_ip, legacy_cidr, port_number, port_number_or_name};
 
@@ -71,7 +70,7 @@ fn validate_ports(spec: ServiceSpec<'_>, problems: &mut Problems) {
     if needs_cluster_ip(spec) && !is_headless(spec) {
         problems.require(ports);
     }
-    let (mut numbers, mut node_ports) = (HashSet::new(), HashSet::new());
+    let (mut numbers, mut node_ports) = (Seen::new(), Seen::new());
     for port in ports.iter() {
         if ports.len() > 1 {
             problems.require(port.name());

@@ -1,12 +1,11 @@
 //! Annotations that mean something on a pod.
 
-use coracle_api::Shape;
-use coracle_api::core::v1::{PodSpec, Toleration, shape};
-use coracle_object::schema::Link;
-use coracle_object::{Map, Oddities, Value, conform_record, json};
+use coracle_api::core::v1::{PodSpec, shape};
+use coracle_api::{Items, Read};
 
 use super::profiles::validate_profile_annotations;
-use super::tolerations::validate_toleration;
+use super::tolerations::validate_tolerations;
+use crate::shared::json_annotation::parse_records;
 use crate::shared::metadata::Texts;
 use crate::{Problems, Warnings};
 
@@ -42,38 +41,17 @@ pub(crate) fn validate_pod_annotations(annotations: Texts<'_>, spec: PodSpec<'_>
         let is_padded = cost.starts_with(['+', '0']) && cost != "0";
         problems.always(cost).must(|cost| !is_padded && cost.parse::<i32>().is_ok(), "must be a 32bit integer");
     }
-    match annotations.text(TOLERATIONS).filter(|text| !text.is_empty()).map(parse_tolerations) {
+    match annotations.text(TOLERATIONS).filter(|text| !text.is_empty()).map(parse_records::<shape::Toleration>) {
         None => {}
         Some(Err(flaw)) => problems.invalid(annotations.place().holding(TOLERATIONS), flaw),
         Some(Ok(tolerations)) => {
-            let list = annotations.place().dotted_key(TOLERATIONS);
-            for (index, toleration) in tolerations.iter().enumerate() {
-                validate_toleration(Toleration::of(toleration).at(list.index(index)), problems);
-            }
+            validate_tolerations(
+                Items::read(Some(&tolerations), annotations.place().dotted_key(TOLERATIONS)),
+                problems,
+            );
         }
     }
     validate_profile_annotations(annotations, spec, problems);
-}
-
-fn parse_tolerations(text: &str) -> Result<Vec<Map>, String> {
-    let record = shape::Toleration::RECORD;
-    // Upstream reads these keys in any case.
-    let respelled = |map: &Map| {
-        let field = |key: &str| record.fields.iter().find(|field| field.name.eq_ignore_ascii_case(key));
-        map.iter().filter_map(|(key, value)| Some((field(key)?.name.clone(), value.clone()))).collect::<Map>()
-    };
-    let read = |item: &Value| {
-        let item = if item.is_null() {
-            Map::new().into()
-        } else {
-            item.as_map().map_or(item.clone(), |map| respelled(map).into())
-        };
-        conform_record(&item, &Link::Static(record), &mut Oddities::default()).map_err(|mismatch| mismatch.to_string())
-    };
-    match json::parse(text.as_bytes()).map_err(|error| error.to_string())? {
-        Value::Null => Ok(Vec::new()),
-        list => list.as_list().ok_or("must be a JSON list of tolerations")?.iter().map(read).collect(),
-    }
 }
 
 pub(super) fn warn_superseded_annotations(annotations: Texts<'_>, warnings: &mut Warnings) {

@@ -11,7 +11,7 @@ pub(crate) fn validate_tolerations<'a>(tolerations: Items<'a, Toleration<'a>>, p
     problems.optional(tolerations).each(validate_toleration);
 }
 
-pub(super) fn validate_toleration(toleration: Toleration<'_>, problems: &mut Problems) {
+fn validate_toleration(toleration: Toleration<'_>, problems: &mut Problems) {
     let (key, operator, effect) = (toleration.key(), toleration.operator(), toleration.effect());
     problems.optional(key).check(names::qualified_name);
     if key.is_empty() && operator != "Exists" {

@@ -1,11 +1,16 @@
 use coracle_api::core::v1::{Secret, SecretDraft, shape};
-use coracle_object::{Value, json, names};
+use coracle_object::names::{self, Flaw};
+use coracle_object::{Value, json};
+use rustls::crypto::ring::sign::any_supported_type;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use x509_parser::parse_x509_certificate;
 
 use super::config_map::{FROZEN, MAX_DATA_BYTES};
 use crate::shared::metadata::validate_metadata;
 use crate::strategy::Selectable;
 use crate::table::Column;
-use crate::{Problems, Resource, Strategy};
+use crate::{Problems, Resource, Strategy, Warnings};
 
 const ACCOUNT_ANNOTATION: &str = "kubernetes.io/service-account.name";
 
@@ -50,6 +55,15 @@ impl Strategy for Secrets {
             }
         }
         self.validate(secret, problems);
+    }
+
+    fn warn(&self, secret: Secret<'_>, _: Option<Secret<'_>>, warnings: &mut Warnings) {
+        let read = |key| secret.data().get(key).map(|bytes| bytes.to_vec()).unwrap_or_default();
+        if secret.type_() == "kubernetes.io/tls"
+            && let Err(flaw) = key_pair(&read("tls.crt"), &read("tls.key"))
+        {
+            warnings.say(flaw);
+        }
     }
 
     fn columns(&self) -> Vec<Column<Self::Shape>> {
@@ -101,6 +115,16 @@ fn require_json_object(secret: Secret<'_>, key: &'static str, problems: &mut Pro
     }
 }
 
+/// The first certificate is for this key. A key that ring cannot load, such as P-521, gets the benefit of the doubt.
+fn key_pair(chain: &[u8], key: &[u8]) -> Result<(), Flaw> {
+    let leaf = CertificateDer::from_pem_slice(chain).map_err(|_| "tls.crt holds no PEM certificate")?;
+    let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "tls.key holds no PEM private key")?;
+    let (_, leaf) = parse_x509_certificate(&leaf).map_err(|error| format!("tls.crt cannot be read: {error}"))?;
+    let is_other =
+        any_supported_type(&key).is_ok_and(|key| key.public_key().is_some_and(|own| *own != *leaf.public_key().raw));
+    names::ensure(!is_other, "tls.key is not the key of the certificate in tls.crt")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -132,6 +156,23 @@ mod tests {
                 &["Required metadata.annotations[kubernetes.io/service-account.name]"],
             ),
         ]);
+    }
+
+    #[test]
+    fn a_tls_secret_that_could_not_be_served_is_warned_of() {
+        let [own, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["a".to_owned()]).unwrap());
+        let (certificate, key) = (own.cert.pem(), own.signing_key.serialize_pem());
+        for (chain, key, count) in [
+            (certificate.clone() + &other.cert.pem(), key.clone(), 0),
+            (certificate.replace("\n", "\r\n"), key.clone(), 0),
+            (certificate.clone(), other.signing_key.serialize_pem(), 1),
+            (certificate.clone(), certificate.clone(), 1),
+            (key.replace("PRIVATE KEY", "CERTIFICATE"), key.clone(), 1),
+            (String::new(), key, 1),
+        ] {
+            let text = format!("{{type: kubernetes.io/tls, stringData: {{tls.crt: {chain:?}, tls.key: {key:?}}}}}");
+            assert_eq!(Trial::of(Secrets).create(&text).warnings.len(), count, "for {text}");
+        }
     }
 
     #[test]

@@ -1,6 +1,9 @@
 //! What is asked of pods everywhere.
 
-use crate::core::v1::{Container, ContainerDraft, PodSpec, PodSpecDraft, PodStatus};
+use crate::Items;
+use crate::core::v1::{
+    Container, ContainerDraft, ContainerStatus, ContainerStatusDraft, PodSpec, PodSpecDraft, PodStatus, PodStatusDraft,
+};
 
 impl<'a> PodSpec<'a> {
     /// Init containers, then the ordinary ones, then ephemeral ones.
@@ -30,9 +33,24 @@ impl Container<'_> {
     }
 }
 
-impl PodStatus<'_> {
+impl<'a> PodStatus<'a> {
+    /// In the order of [`PodSpec::all_containers`].
+    pub fn all_containers(self) -> impl Iterator<Item = ContainerStatus<'a>> {
+        let lists = [self.init_container_statuses(), self.container_statuses(), self.ephemeral_container_statuses()];
+        lists.into_iter().flat_map(Items::iter)
+    }
+
     /// Whether the pod will never run again.
     pub fn is_finished(self) -> bool {
         matches!(*self.phase(), "Succeeded" | "Failed")
+    }
+}
+
+impl PodStatusDraft {
+    /// Visits each of [`PodStatus::all_containers`].
+    pub fn for_each_container(&mut self, mut visit: impl FnMut(&mut ContainerStatusDraft)) {
+        self.init_container_statuses().iter_mut().for_each(&mut visit);
+        self.container_statuses().iter_mut().for_each(&mut visit);
+        self.ephemeral_container_statuses().iter_mut().for_each(visit);
     }
 }

@@ -129,6 +129,10 @@ pub fn or_none(text: impl Into<String>) -> String {
     Some(text.into()).filter(|text| !text.is_empty()).unwrap_or_else(|| "<none>".to_owned())
 }
 
+pub fn or_unset(text: Option<&str>) -> String {
+    text.unwrap_or("<unset>").to_owned()
+}
+
 /// `a,b,c`
 pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",")

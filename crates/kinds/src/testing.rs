@@ -28,6 +28,13 @@ impl Outcome {
     }
 }
 
+/// A map with the fields of `base`, but for those that `changes` has. Both are YAML without the outer braces.
+pub(crate) fn merged(base: &str, changes: &str) -> Value {
+    let read = |fields| yaml::parse(format!("{{{fields}}}").as_bytes(), &mut Oddities::default()).unwrap();
+    let (base, changes) = (read(base).into_map().unwrap(), read(changes).into_map().unwrap());
+    Value::Map(base.iter().chain(changes.iter()).map(|(name, value)| (name.clone(), value.clone())).collect())
+}
+
 pub(crate) struct Trial {
     kind: Kind,
     user: User,

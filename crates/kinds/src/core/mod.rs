@@ -6,6 +6,9 @@ mod event;
 mod limit_range;
 mod namespace;
 mod node;
+mod persistent_volume;
+mod persistent_volume_claim;
+pub(crate) mod pod;
 mod pod_template;
 mod replication_controller;
 mod resource_quota;
@@ -23,9 +26,12 @@ pub(crate) fn kinds() -> Vec<Kind> {
         Kind::of(limit_range::LimitRanges),
         Kind::of(namespace::Namespaces),
         Kind::of(node::Nodes),
+        Kind::of(persistent_volume::PersistentVolumes),
+        Kind::of(persistent_volume_claim::PersistentVolumeClaims),
+        Kind::of(pod::Pods),
+        Kind::of(pod_template::PodTemplates),
         Kind::of(replication_controller::ReplicationControllers),
         Kind::of(resource_quota::ResourceQuotas),
-        Kind::of(pod_template::PodTemplates),
         Kind::of(secret::Secrets),
         Kind::of(service::Services),
         Kind::of(service_account::ServiceAccounts),

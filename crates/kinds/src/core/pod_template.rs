@@ -6,7 +6,7 @@ use crate::shared::pod::{default_pod_template, prepare_pod_template, validate_po
 use crate::table::{self, Column};
 use crate::{Context, Problems, Resource, Strategy, Warnings};
 
-pub(crate) struct PodTemplates;
+pub(super) struct PodTemplates;
 
 impl Strategy for PodTemplates {
     type Shape = shape::PodTemplate;

@@ -7,13 +7,18 @@ use coracle_api::{At, Items};
 use coracle_object::names;
 
 use super::label_selector::validate_label_selector;
+use super::metadata::Texts;
 use super::resources::{round_resources, warn_fractional_bytes};
+use crate::table::joined;
 use crate::{Problems, Warnings};
+
+/// What named a storage class before there was a field for it.
+pub(crate) const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 
 pub(crate) const VOLUME_MODES: [&str; 2] = ["Block", "Filesystem"];
 
 const SINGLE_POD: &str = "ReadWriteOncePod";
-pub(crate) const ACCESS_MODES: [&str; 4] = ["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", SINGLE_POD];
+const ACCESS_MODES: [&str; 4] = ["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", SINGLE_POD];
 
 pub(crate) fn default_claim(claim: &mut PersistentVolumeClaimDraft) {
     default_claim_spec(claim.spec());
@@ -93,4 +98,16 @@ pub(crate) fn validate_access_modes<'a>(modes: Items<'a, At<'a, &'a str>>, probl
 pub(crate) fn warn_claim_spec(spec: PersistentVolumeClaimSpec<'_>, warnings: &mut Warnings) {
     warn_fractional_bytes(spec.resources().requests(), &["storage"], warnings);
     warn_fractional_bytes(spec.resources().limits(), &["storage"], warnings);
+}
+
+pub(crate) fn warn_class_annotation(annotations: Texts<'_>, warnings: &mut Warnings) {
+    if let Some(annotation) = annotations.get(CLASS_ANNOTATION) {
+        warnings.about(annotation, "deprecated since v1.8: set the field storageClassName");
+    }
+}
+
+/// `RWO,RWX`
+pub(crate) fn abbreviated_modes<'a>(modes: Items<'a, At<'a, &'a str>>) -> String {
+    let known = ACCESS_MODES.into_iter().zip(["RWO", "ROX", "RWX", "RWOP"]);
+    joined(known.filter(|(mode, _)| modes.contains(mode)).map(|(_, short)| short))
 }

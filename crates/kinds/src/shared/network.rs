@@ -19,6 +19,7 @@ pub(crate) fn legacy_ip(text: &str) -> Result<IpAddr, Flaw> {
 }
 
 /// Only the canonical spelling.
+#[cfg_attr(not(test), expect(dead_code, reason = "no kind that is served so far has such a field"))]
 pub(crate) fn strict_ip(text: &str) -> Result<IpAddr, Flaw> {
     legacy_ip(text).and_then(|address| spelled_as(text, address))
 }
@@ -51,6 +52,7 @@ pub(crate) fn legacy_cidr(text: &str) -> Result<IpNet, Flaw> {
 }
 
 /// Only the canonical spelling, with no bits set beyond the prefix.
+#[cfg_attr(not(test), expect(dead_code, reason = "no kind that is served so far has such a field"))]
 pub(crate) fn strict_cidr(text: &str) -> Result<IpNet, Flaw> {
     legacy_cidr(text).and_then(|range| spelled_as(text, range.trunc()))
 }

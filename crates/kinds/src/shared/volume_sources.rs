@@ -59,31 +59,31 @@ pub(crate) fn warn_removed_driver(volume: Volume<'_>, overlooked: &[&str], warni
     }
 }
 
-pub(super) fn host_path(source: HostPathVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn host_path(source: HostPathVolumeSource<'_>, problems: &mut Problems) {
     if problems.require(source.path()).check(file_path::without_backsteps).get().is_some() {
         problems.optional(source.type_()).one_of(&HOST_PATH_TYPES);
     }
 }
 
-pub(super) fn gce_disk(source: GCEPersistentDiskVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn gce_disk(source: GCEPersistentDiskVolumeSource<'_>, problems: &mut Problems) {
     // Upstream gives the field this name in paths.
     let source = source.at(source.place().parent().child("persistentDisk"));
     problems.require(source.pd_name());
     problems.always(source.partition()).within(0..=255);
 }
 
-pub(super) fn aws_disk(source: AWSElasticBlockStoreVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn aws_disk(source: AWSElasticBlockStoreVolumeSource<'_>, problems: &mut Problems) {
     problems.require(source.volume_id());
     problems.always(source.partition()).within(0..=255);
 }
 
-pub(super) fn nfs(source: NFSVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn nfs(source: NFSVolumeSource<'_>, problems: &mut Problems) {
     problems.require(source.server());
     problems.require(source.path());
     problems.always(source.path()).must(|path| path.starts_with('/'), "must be an absolute path");
 }
 
-pub(super) fn iscsi(source: ISCSIVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn iscsi(source: ISCSIVolumeSource<'_>, problems: &mut Problems) {
     problems.require(source.target_portal());
     problems.require(source.iqn()).check(iscsi_name);
     problems.always(source.lun()).within(0..=255);
@@ -95,7 +95,7 @@ pub(super) fn iscsi(source: ISCSIVolumeSource<'_>, problems: &mut Problems) {
 }
 
 /// With an initiator of its own, a volume gets an interface named `<volume>:<portal>`.
-pub(super) fn iscsi_interface(volume: &str, source: ISCSIVolumeSource<'_>) -> Result<(), Flaw> {
+pub(crate) fn iscsi_interface(volume: &str, source: ISCSIVolumeSource<'_>) -> Result<(), Flaw> {
     let fits = source.initiator_name().is_none() || volume.len() + 1 + source.target_portal().len() <= 64;
     names::ensure(fits, "with an initiatorName, <volume name>:<targetPortal> may have at most 64 characters")
 }
@@ -129,12 +129,12 @@ fn ends_in_iqn(text: &str) -> bool {
     tail.strip_suffix(|_| true).unwrap_or_default().rsplit(':').skip(1).any(ends_in_authority)
 }
 
-pub(super) fn glusterfs(source: GlusterfsVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn glusterfs(source: GlusterfsVolumeSource<'_>, problems: &mut Problems) {
     problems.require(source.endpoints());
     problems.require(source.path());
 }
 
-pub(super) fn flocker(source: FlockerVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn flocker(source: FlockerVolumeSource<'_>, problems: &mut Problems) {
     match (source.dataset_name().is_empty(), source.dataset_uuid().is_empty()) {
         (true, true) => problems.required(source, "needs datasetName or datasetUUID"),
         (false, false) => problems.invalid(source, "may not have both datasetName and datasetUUID"),
@@ -143,27 +143,27 @@ pub(super) fn flocker(source: FlockerVolumeSource<'_>, problems: &mut Problems) 
     problems.always(source.dataset_name()).must(|name| !name.contains('/'), "must not contain '/'");
 }
 
-pub(super) fn rbd(source: RBDVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn rbd(source: RBDVolumeSource<'_>, problems: &mut Problems) {
     problems.require(source.monitors());
     problems.require(source.image());
 }
 
-pub(super) fn cinder(source: CinderVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn cinder(source: CinderVolumeSource<'_>, problems: &mut Problems) {
     problems.require(source.volume_id());
     require_secret_name(source.secret_ref(), problems);
 }
 
-pub(super) fn require_secret_name(secret: At<'_, Option<LocalObjectReference<'_>>>, problems: &mut Problems) {
+pub(crate) fn require_secret_name(secret: At<'_, Option<LocalObjectReference<'_>>>, problems: &mut Problems) {
     if let Some(secret) = *secret {
         problems.require(secret.name());
     }
 }
 
-pub(super) fn cephfs(source: CephFSVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn cephfs(source: CephFSVolumeSource<'_>, problems: &mut Problems) {
     problems.require(source.monitors());
 }
 
-pub(super) fn quobyte(source: QuobyteVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn quobyte(source: QuobyteVolumeSource<'_>, problems: &mut Problems) {
     if !source.registry().is_empty() && source.tenant().len() > 64 {
         problems.required(source.tenant(), "must be a UUID of at most 64 characters");
     } else {
@@ -181,7 +181,7 @@ fn is_host_and_port(text: &str) -> bool {
     })
 }
 
-pub(super) fn fibre_channel(source: FCVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn fibre_channel(source: FCVolumeSource<'_>, problems: &mut Problems) {
     match (source.target_wwns().is_empty(), source.wwids().is_empty()) {
         (true, true) => problems.required(source.target_wwns(), "needs targetWWNs or wwids"),
         (false, false) => problems.invalid(source.target_wwns(), "may not be set beside wwids"),
@@ -192,7 +192,7 @@ pub(super) fn fibre_channel(source: FCVolumeSource<'_>, problems: &mut Problems)
     }
 }
 
-pub(super) fn flex(source: FlexVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn flex(source: FlexVolumeSource<'_>, problems: &mut Problems) {
     let is_free = |key: &str| {
         let domain = format!(".{}", key.split('/').next().unwrap_or_default().to_lowercase());
         !domain.ends_with(".kubernetes.io") && !domain.ends_with(".k8s.io")
@@ -203,12 +203,12 @@ pub(super) fn flex(source: FlexVolumeSource<'_>, problems: &mut Problems) {
     }
 }
 
-pub(super) fn azure_file(source: AzureFileVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn azure_file(source: AzureFileVolumeSource<'_>, problems: &mut Problems) {
     problems.require(source.secret_name());
     problems.require(source.share_name());
 }
 
-pub(super) fn azure_disk(source: AzureDiskVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn azure_disk(source: AzureDiskVolumeSource<'_>, problems: &mut Problems) {
     problems.require(source.disk_name());
     problems.require(source.disk_uri());
     problems.optional(source.caching_mode()).one_of(&["None", "ReadOnly", "ReadWrite"]);
@@ -219,25 +219,25 @@ pub(super) fn azure_disk(source: AzureDiskVolumeSource<'_>, problems: &mut Probl
     }
 }
 
-pub(super) fn vsphere(source: VsphereVirtualDiskVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn vsphere(source: VsphereVirtualDiskVolumeSource<'_>, problems: &mut Problems) {
     problems.require(source.volume_path());
 }
 
-pub(super) fn photon(source: PhotonPersistentDiskVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn photon(source: PhotonPersistentDiskVolumeSource<'_>, problems: &mut Problems) {
     problems.require(source.pd_id());
 }
 
-pub(super) fn portworx(source: PortworxVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn portworx(source: PortworxVolumeSource<'_>, problems: &mut Problems) {
     problems.require(source.volume_id());
 }
 
-pub(super) fn scale_io(source: ScaleIOVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn scale_io(source: ScaleIOVolumeSource<'_>, problems: &mut Problems) {
     problems.require(source.gateway());
     problems.require(source.system());
     problems.require(source.volume_name());
 }
 
-pub(super) fn storage_os(source: StorageOSVolumeSource<'_>, problems: &mut Problems) {
+pub(crate) fn storage_os(source: StorageOSVolumeSource<'_>, problems: &mut Problems) {
     problems.require(source.volume_name()).check(names::dns_label);
     problems.optional(source.volume_namespace()).check(names::dns_label);
     require_secret_name(source.secret_ref(), problems);

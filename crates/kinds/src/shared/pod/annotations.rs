@@ -61,3 +61,37 @@ pub(super) fn warn_superseded_annotations(annotations: Texts<'_>, warnings: &mut
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{annotated, create, judges, warned_paths};
+
+    #[test]
+    fn annotations_with_a_meaning_are_checked() {
+        judges(
+            "metadata.annotations",
+            |annotations| annotated(annotations, ""),
+            &[
+                ("controller.kubernetes.io/pod-deletion-cost: '-5'", &[]),
+                (
+                    "controller.kubernetes.io/pod-deletion-cost: '05'",
+                    &["Invalid _[controller.kubernetes.io/pod-deletion-cost]"],
+                ),
+                ("kubernetes.io/config.mirror: ''", &["Invalid _[kubernetes.io/config.mirror]"]),
+                ("scheduler.alpha.kubernetes.io/tolerations: '[{\"KEY\": \"a\"}]'", &[]),
+                ("scheduler.alpha.kubernetes.io/tolerations: '{}'", &["Invalid _"]),
+                (
+                    "scheduler.alpha.kubernetes.io/tolerations: '[null]'",
+                    &["Invalid _.scheduler.alpha.kubernetes.io/tolerations[0].operator"],
+                ),
+            ],
+        );
+    }
+
+    #[test]
+    fn old_annotations_are_dropped_or_warned_of() {
+        let pod = annotated("pod.beta.kubernetes.io/init-containers: a, security.alpha.kubernetes.io/sysctls: b", "");
+        assert_eq!(create(&pod).at("metadata.annotations"), r#"{"security.alpha.kubernetes.io/sysctls":"b"}"#);
+        assert_eq!(warned_paths(&pod), ["metadata.annotations[security.alpha.kubernetes.io/sysctls]"]);
+    }
+}

@@ -108,3 +108,34 @@ fn forbid_lasting_fields(container: EphemeralContainer<'_>, problems: &mut Probl
         problems.forbid(mount.sub_path_expr(), DETAIL);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{judges_containers, judges_specs};
+
+    #[test]
+    fn a_container_needs_a_name_and_an_image() {
+        judges_containers(&[
+            ("name: '', image: ''", &["Required _.name", "Required _.image"]),
+            ("name: a.b, imagePullPolicy: a", &["Invalid _.name", "NotSupported _.imagePullPolicy"]),
+            ("terminationMessagePolicy: a", &["NotSupported _.terminationMessagePolicy"]),
+        ]);
+    }
+
+    #[test]
+    fn names_are_shared_and_only_sidecars_are_probed() {
+        judges_specs(&[
+            ("containers: []", &["Required _.containers"]),
+            ("containers: [{name: a, image: b}, {name: a, image: b}]", &["Duplicate _.containers[1].name"]),
+            ("initContainers: [{name: a, image: b}]", &["Duplicate _.initContainers[0].name"]),
+            (
+                "initContainers: [{name: b, image: b, startupProbe: {}}]",
+                &["Forbidden _.initContainers[0].startupProbe"],
+            ),
+            (
+                "initContainers: [{name: b, image: b, startupProbe: {}, restartPolicy: Always}]",
+                &["Required _.initContainers[0].startupProbe"],
+            ),
+        ]);
+    }
+}

@@ -116,3 +116,36 @@ fn default_projection(projection: &mut VolumeProjectionDraft) {
         token.expiration_seconds().or(3600);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{create, with_spec};
+
+    #[test]
+    fn defaults_reach_every_level() {
+        for (spec, path, want) in [
+            ("", "securityContext", "{}"),
+            ("terminationGracePeriodSeconds: 0", "terminationGracePeriodSeconds", "0"),
+            ("serviceAccount: a", "serviceAccountName", r#""a""#),
+            ("serviceAccount: a, serviceAccountName: b", "serviceAccount", r#""b""#),
+            ("ephemeralContainers: [{image: a}]", "ephemeralContainers.0.imagePullPolicy", r#""Always""#),
+            ("initContainers: [{ports: [{}]}]", "initContainers.0.ports.0.protocol", r#""TCP""#),
+            ("containers: [{startupProbe: {grpc: {}}}]", "containers.0.startupProbe.grpc.service", r#""""#),
+            (
+                "containers: [{lifecycle: {preStop: {httpGet: {}}}}]",
+                "containers.0.lifecycle.preStop.httpGet.path",
+                r#""/""#,
+            ),
+            ("containers: [{resources: {limits: {cpu: 1u}}}]", "containers.0.resources.requests.cpu", r#""1m""#),
+            ("volumes: [{name: v}]", "volumes.0.emptyDir", "{}"),
+            ("volumes: [{secret: {}}]", "volumes.0.secret.defaultMode", "420"),
+            (
+                "volumes: [{projected: {sources: [{serviceAccountToken: {}}]}}]",
+                "volumes.0.projected.sources.0.serviceAccountToken.expirationSeconds",
+                "3600",
+            ),
+        ] {
+            assert_eq!(create(&with_spec(spec)).at(&format!("spec.{path}")), want, "for {spec}");
+        }
+    }
+}

@@ -73,3 +73,40 @@ pub(super) fn warn_dns(spec: PodSpec<'_>, warnings: &mut Warnings) {
     }
     spec.dns_config().or_blank().nameservers().iter().for_each(|nameserver| warn_ip(nameserver, warnings));
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{judges_specs, warned_paths, with_spec};
+
+    #[test]
+    fn names_and_addresses_are_well_formed() {
+        judges_specs(&[
+            ("dnsPolicy: None, dnsConfig: {nameservers: ['::1'], searches: [., _a.b_c.]}", &[]),
+            ("dnsPolicy: None", &["Required _.dnsConfig"]),
+            ("dnsPolicy: None, dnsConfig: {searches: [A]}", &["Required _.dnsConfig.nameservers"]),
+            (
+                "dnsConfig: {nameservers: ['::1', '::2', '::3', a]}",
+                &["Invalid _.dnsConfig.nameservers", "Invalid _.dnsConfig.nameservers[3]"],
+            ),
+            (
+                "dnsConfig: {searches: [a..], options: [{}]}",
+                &["Invalid _.dnsConfig.searches[0]", "Required _.dnsConfig.options[0]"],
+            ),
+            (
+                "hostname: a.b, hostAliases: [{hostnames: [A]}]",
+                &["Invalid _.hostname", "Invalid _.hostAliases[0].ip", "Invalid _.hostAliases[0].hostnames[0]"],
+            ),
+        ]);
+    }
+
+    #[test]
+    fn odd_addresses_are_warned_of() {
+        let cases: &[(&str, &[&str])] = &[
+            ("hostAliases: [{ip: '::1'}, {ip: '::1'}]", &["spec.hostAliases[1].ip"]),
+            ("dnsConfig: {nameservers: [01.1.1.1]}", &["spec.dnsConfig.nameservers[0]"]),
+        ];
+        for (fields, paths) in cases {
+            assert_eq!(warned_paths(&with_spec(fields)), *paths, "for {fields}");
+        }
+    }
+}

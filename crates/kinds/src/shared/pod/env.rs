@@ -139,3 +139,66 @@ pub(super) fn warn_hidden_variables(container: Container<'_>, warnings: &mut War
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{judges, judges_containers, warned_paths, with_container};
+
+    #[test]
+    fn names_are_printable() {
+        judges_containers(&[
+            ("env: [{name: '1 a'}], envFrom: [{prefix: '1', secretRef: {name: a-}}]", &[]),
+            ("env: [{}, {name: a=}]", &["Required _.env[0].name", "Invalid _.env[1].name"]),
+            (
+                "env: [{name: a, value: b, valueFrom: {secretKeyRef: {name: a, key: b}}}]",
+                &["Invalid _.env[0].valueFrom"],
+            ),
+            (
+                "envFrom: [{configMapRef: {name: A}, secretRef: {}}]",
+                &[
+                    "Invalid _.envFrom",
+                    "Invalid _.envFrom[0].configMapRef.name",
+                    "Required _.envFrom[0].secretRef.name",
+                ],
+            ),
+        ]);
+    }
+
+    #[test]
+    fn a_value_comes_from_one_known_source() {
+        let pod = |source: &str| with_container(&format!("env: [{{name: a, valueFrom: {{{source}}}}}]"));
+        judges(
+            "spec.containers[0].env[0].valueFrom",
+            pod,
+            &[
+                ("fieldRef: {fieldPath: spec.host}", &[]),
+                ("fieldRef: {fieldPath: \"metadata.annotations['A.b/c']\"}", &[]),
+                ("resourceFieldRef: {resource: limits.hugepages-2Mi, divisor: 1024Ki}", &[]),
+                ("", &["Invalid _"]),
+                ("fieldRef: {fieldPath: \"metadata.labels['A.b/c']\"}", &["Invalid _.fieldRef"]),
+                ("fieldRef: {fieldPath: metadata.labels}", &["NotSupported _.fieldRef.fieldPath"]),
+                ("fieldRef: {fieldPath: spec.priority}", &["Invalid _.fieldRef.fieldPath"]),
+                ("fieldRef: {fieldPath: metadata.name, apiVersion: v2}", &["Invalid _.fieldRef.fieldPath"]),
+                ("resourceFieldRef: {resource: cpu}", &["NotSupported _.resourceFieldRef.resource"]),
+                ("resourceFieldRef: {resource: limits.cpu, divisor: 1k}", &["Invalid _.resourceFieldRef.divisor"]),
+                ("configMapKeyRef: {key: a/b}", &["Invalid _.configMapKeyRef.name", "Invalid _.configMapKeyRef.key"]),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_variable_may_build_on_its_namesake() {
+        let cases: &[(&str, &[&str])] = &[
+            ("value: '$(A):b'", &[]),
+            ("value: '$(A)'", &["spec.containers[0].env[1]"]),
+            ("value: b", &["spec.containers[0].env[1]"]),
+        ];
+        for (fields, paths) in cases {
+            assert_eq!(
+                warned_paths(&with_container(&format!("env: [{{name: A}}, {{name: A, {fields}}}]"))),
+                *paths,
+                "for {fields}"
+            );
+        }
+    }
+}

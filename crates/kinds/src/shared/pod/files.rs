@@ -125,3 +125,57 @@ pub(super) fn warn_files(volume: Volume<'_>, warnings: &mut Warnings) {
 fn steps(path: &str) -> impl Iterator<Item = &str> {
     path.trim_end_matches('/').split('/')
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{judges_volumes, warned_paths, with_spec};
+
+    #[test]
+    fn files_stay_inside_their_volume() {
+        judges_volumes(&[
+            (
+                "secret: {secretName: a, defaultMode: 512, items: [{path: ..a}]}",
+                &["Invalid _.secret.defaultMode", "Required _.secret.items[0].key", "Invalid _.secret.items[0].path"],
+            ),
+            (
+                "downwardAPI: {items: [{path: a}, {fieldRef: {fieldPath: spec.nodeName}}]}",
+                &[
+                    "Required _.downwardAPI",
+                    "Required _.downwardAPI.path",
+                    "NotSupported _.downwardAPI.fieldRef.fieldPath",
+                ],
+            ),
+            (
+                "downwardAPI: {items: [{path: a, resourceFieldRef: {}}]}",
+                &["Required _.downwardAPI.resourceFieldRef.containerName"],
+            ),
+            (
+                "projected: {sources: [{secret: {name: a}, configMap: {name: a}}]}",
+                &["Forbidden _.projected.sources[0]"],
+            ),
+            (
+                "projected: {sources: [{secret: {name: a, items: [{key: a, path: a}, {key: b, path: a}]}}]}",
+                &["Invalid _.projected"],
+            ),
+            (
+                "projected: {sources: [{serviceAccountToken: {expirationSeconds: 599}}]}",
+                &["Required _.projected.path", "Invalid _.projected.sources[0].serviceAccountToken.expirationSeconds"],
+            ),
+        ]);
+    }
+
+    #[test]
+    fn a_file_cannot_also_be_a_folder() {
+        let cases: &[(&str, &[&str])] = &[
+            ("configMap: {name: a, items: [{key: a, path: a}, {key: a, path: a.b/c}]}", &[]),
+            (
+                "configMap: {name: a, items: [{key: a, path: a/b}, {key: a, path: a.b}, {key: a, path: a/}]}",
+                &["spec.volumes[0].configMap.items[0].path"],
+            ),
+            ("projected: {sources: [{}]}", &["spec.volumes[0].projected.sources[0]"]),
+        ];
+        for (fields, paths) in cases {
+            assert_eq!(warned_paths(&with_spec(&format!("volumes: [{{name: v, {fields}}}]"))), *paths, "for {fields}");
+        }
+    }
+}

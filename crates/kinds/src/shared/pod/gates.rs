@@ -45,3 +45,33 @@ fn drop_image_volumes(spec: &mut PodSpecDraft) {
         spec.for_each_container(|container| container.volume_mounts().retain(|mount| !dropped.contains(*mount.name())));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{create, with_spec};
+
+    #[test]
+    fn gated_fields_are_dropped() {
+        for (spec, path, want) in [
+            ("hostnameOverride: a", "hostnameOverride", "null"),
+            ("containers: [{restartPolicy: Always}]", "containers.0.restartPolicy", "null"),
+            ("initContainers: [{restartPolicy: Never}]", "initContainers.0.restartPolicy", "null"),
+            ("initContainers: [{restartPolicy: Always}]", "initContainers.0.restartPolicy", r#""Always""#),
+            ("containers: [{lifecycle: {stopSignal: SIGINT}}]", "containers.0.lifecycle", "null"),
+            (
+                "containers: [{lifecycle: {stopSignal: SIGINT, preStop: {}}}]",
+                "containers.0.lifecycle",
+                r#"{"preStop":{}}"#,
+            ),
+            ("containers: [{env: [{valueFrom: {fileKeyRef: {}}}]}]", "containers.0.env.0.valueFrom", "{}"),
+            ("volumes: [{projected: {sources: [{podCertificate: {}}]}}]", "volumes.0.projected.sources", "[{}]"),
+            (
+                "volumes: [{name: v, image: {}}], containers: [{volumeMounts: [{name: v}, {name: w}]}]",
+                "containers.0.volumeMounts",
+                r#"[{"name":"w"}]"#,
+            ),
+        ] {
+            assert_eq!(create(&with_spec(spec)).at(&format!("spec.{path}")), want, "for {spec}");
+        }
+    }
+}

@@ -17,6 +17,8 @@ mod profiles;
 mod resources;
 mod security;
 mod spec;
+#[cfg(test)]
+pub(crate) mod testing;
 mod tolerations;
 mod volumes;
 mod warnings;
@@ -30,7 +32,6 @@ pub(crate) use self::gates::drop_gated_fields;
 pub(crate) use self::profiles::{APPARMOR_PREFIX, adopt_apparmor_annotations, validate_profiles_agree};
 pub(crate) use self::security::IDS;
 pub(crate) use self::spec::validate_pod_spec;
-pub(crate) use self::tolerations::validate_tolerations;
 pub(crate) use self::warnings::warn_pod_spec;
 use super::metadata::{validate_annotations, validate_labels};
 use crate::{Problems, Warnings};

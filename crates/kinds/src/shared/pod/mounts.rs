@@ -90,3 +90,55 @@ fn validate_mount_options(mount: VolumeMount<'_>, container: Container<'_>, prob
         problems.forbidden(recursive, "needs a readOnly mount with no mountPropagation");
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{judges, with_spec};
+
+    fn pod(container: &str) -> String {
+        let volumes = "[{name: dir}, {name: disk, persistentVolumeClaim: {claimName: a}}]";
+        with_spec(&format!("volumes: {volumes}, containers: [{{name: a, image: b, {container}}}]"))
+    }
+
+    #[test]
+    fn each_path_holds_one_known_volume() {
+        judges(
+            "spec.containers[0]",
+            pod,
+            &[
+                ("volumeMounts: [{name: dir, mountPath: a}], volumeDevices: [{name: disk, devicePath: b}]", &[]),
+                (
+                    "volumeMounts: [{name: a}]",
+                    &["NotFound _.volumeMounts[0].name", "Required _.volumeMounts[0].mountPath"],
+                ),
+                (
+                    "volumeMounts: [{name: dir, mountPath: a}, {name: disk, mountPath: a}]",
+                    &["Invalid _.volumeMounts[1].mountPath"],
+                ),
+                (
+                    "volumeDevices: [{name: dir, devicePath: ../a}]",
+                    &["Invalid _.volumeDevices[0].name", "Invalid _.volumeDevices[0].devicePath"],
+                ),
+                (
+                    "volumeMounts: [{name: disk, mountPath: a}], volumeDevices: [{name: disk, devicePath: b}]",
+                    &["Invalid _.volumeMounts[0].name", "Invalid _.volumeDevices[0].name"],
+                ),
+            ],
+        );
+    }
+
+    #[test]
+    fn options_must_go_together() {
+        let mounting = |options: &str| pod(&format!("volumeMounts: [{{name: dir, mountPath: a, {options}}}]"));
+        judges(
+            "spec.containers[0].volumeMounts",
+            mounting,
+            &[
+                ("readOnly: true, recursiveReadOnly: Enabled, mountPropagation: None, subPath: a", &[]),
+                ("subPath: /a, subPathExpr: b", &["Invalid _.subPath", "Invalid _[0].subPathExpr"]),
+                ("mountPropagation: Bidirectional", &["Forbidden _.mountPropagation"]),
+                ("recursiveReadOnly: IfPossible", &["Forbidden _.recursiveReadOnly"]),
+            ],
+        );
+    }
+}

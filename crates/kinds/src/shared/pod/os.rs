@@ -128,3 +128,52 @@ fn account_domain(domain: &str) -> Result<(), Flaw> {
         "the domain must be a NetBIOS or DNS name",
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{judges, judges_specs, with_spec};
+
+    #[test]
+    fn a_pod_has_only_the_fields_of_its_system() {
+        judges_specs(&[
+            ("os: {name: windows}, securityContext: {sysctls: [], runAsNonRoot: true}", &[]),
+            ("os: {}", &["Required _.os.name"]),
+            ("os: {name: a}", &["NotSupported _.os"]),
+            (
+                "os: {name: linux}, securityContext: {windowsOptions: {}}",
+                &["Forbidden _.securityContext.windowsOptions"],
+            ),
+            (
+                "os: {name: windows}, hostUsers: true, securityContext: {fsGroup: 0}",
+                &["Forbidden _.hostUsers", "Forbidden _.securityContext.fsGroup"],
+            ),
+            (
+                "os: {name: windows}, containers: [{name: a, image: b, securityContext: {privileged: false}}]",
+                &["Forbidden _.containers[0].securityContext.privileged"],
+            ),
+            (
+                "initContainers: [{name: b, image: b, securityContext: {windowsOptions: {hostProcess: true}}}]",
+                &["Invalid _", "Invalid _.hostNetwork"],
+            ),
+        ]);
+    }
+
+    #[test]
+    fn an_account_is_a_user_in_a_domain() {
+        let pod = |name: &str| with_spec(&format!("securityContext: {{windowsOptions: {{runAsUserName: '{name}'}}}}"));
+        judges(
+            "spec.securityContext.windowsOptions.runAsUserName",
+            pod,
+            &[
+                ("a b", &[]),
+                ("NT AUTHORITY\\a", &[]),
+                ("a.long-domain-name.example\\b", &[]),
+                ("", &["Invalid _"]),
+                ("a\\b\\c", &["Invalid _"]),
+                (".\\a", &["Invalid _"]),
+                ("a\\. .", &["Invalid _"]),
+                ("a@b", &["Invalid _"]),
+            ],
+        );
+    }
+}

@@ -144,3 +144,92 @@ pub(super) fn warn_placement(spec: PodSpec<'_>, warnings: &mut Warnings) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{judges, warned_paths, with_spec};
+
+    const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
+    #[test]
+    fn a_node_term_suits_its_operators() {
+        let pod = |term: &str| {
+            with_spec(&format!("affinity: {{nodeAffinity: {{{REQUIRED}: {{nodeSelectorTerms: [{{{term}}}]}}}}}}"))
+        };
+        judges(
+            &format!("spec.affinity.nodeAffinity.{REQUIRED}.nodeSelectorTerms[0]"),
+            pod,
+            &[
+                ("matchExpressions: [{key: a, operator: Gt, values: ['1']}]", &[]),
+                ("matchExpressions: [{key: a, operator: Lt}]", &["Required _.matchExpressions[0].values"]),
+                (
+                    "matchExpressions: [{key: a, operator: Exists, values: ['!']}]",
+                    &["Forbidden _.matchExpressions[0].values", "Invalid _.matchExpressions[0].values[0]"],
+                ),
+                (
+                    "matchFields: [{key: a, operator: Exists}]",
+                    &["Invalid _.matchFields[0].key", "Invalid _.matchFields[0].operator"],
+                ),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_pod_term_selects_each_key_once() {
+        let pod = |term: &str| {
+            let spec =
+                with_spec(&format!("affinity: {{podAntiAffinity: {{{REQUIRED}: [{{topologyKey: z, {term}}}]}}}}"));
+            format!("metadata: {{labels: {{a: b}}}}\n{spec}")
+        };
+        judges(
+            &format!("spec.affinity.podAntiAffinity.{REQUIRED}[0]"),
+            pod,
+            &[
+                ("labelSelector: {matchLabels: {b: c}}, matchLabelKeys: [a, b]", &[]),
+                ("labelSelector: {matchLabels: {a: c}}, matchLabelKeys: [a]", &["Invalid _[0]"]),
+                ("labelSelector: {}, matchLabelKeys: [b], mismatchLabelKeys: [b]", &["Invalid _.matchLabelKeys[0]"]),
+                ("matchLabelKeys: [a], namespaces: [A]", &["Forbidden _.matchLabelKeys", "Invalid _.namespace"]),
+            ],
+        );
+    }
+
+    #[test]
+    fn spread_is_constrained_once_for_each_key() {
+        let pod = |fields: &str| {
+            let last = "{maxSkew: 1, topologyKey: z, whenUnsatisfiable: DoNotSchedule}";
+            with_spec(&format!("topologySpreadConstraints: [{{{fields}}}, {last}]"))
+        };
+        judges(
+            "spec.topologySpreadConstraints[0]",
+            pod,
+            &[
+                ("", &["Invalid _.maxSkew", "Required _.topologyKey", "NotSupported _.whenUnsatisfiable"]),
+                (
+                    "maxSkew: 1, topologyKey: z, whenUnsatisfiable: DoNotSchedule",
+                    &["Duplicate _.{topologyKey, whenUnsatisfiable}"],
+                ),
+                (
+                    "maxSkew: 1, topologyKey: z, whenUnsatisfiable: ScheduleAnyway, minDomains: 1, nodeTaintsPolicy: a",
+                    &["Invalid _.minDomains", "NotSupported _.nodeTaintsPolicy"],
+                ),
+            ],
+        );
+    }
+
+    #[test]
+    fn what_can_match_nothing_is_warned_of() {
+        let cases: &[(&str, &[&str])] = &[
+            (
+                "nodeSelector: {beta.kubernetes.io/os: a, kubernetes.io/os: a}",
+                &["spec.nodeSelector[beta.kubernetes.io/os]"],
+            ),
+            (
+                "topologySpreadConstraints: [{maxSkew: 1, topologyKey: z, whenUnsatisfiable: DoNotSchedule}]",
+                &["spec.topologySpreadConstraints[0].labelSelector"],
+            ),
+        ];
+        for (fields, paths) in cases {
+            assert_eq!(warned_paths(&with_spec(fields)), *paths, "for {fields}");
+        }
+    }
+}

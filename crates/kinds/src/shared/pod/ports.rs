@@ -72,3 +72,54 @@ pub(super) fn warn_ports(spec: PodSpec<'_>, warnings: &mut Warnings) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{judges_containers, judges_specs, warned_paths, with_container};
+
+    #[test]
+    fn ports_have_numbers_and_distinct_names() {
+        judges_containers(&[
+            ("ports: [{containerPort: 1, hostPort: 1}, {containerPort: 1, hostPort: 1, protocol: UDP}]", &[]),
+            (
+                "ports: [{name: '1', protocol: tcp}]",
+                &["Invalid _.ports[0].name", "Required _.ports[0].containerPort", "NotSupported _.ports[0].protocol"],
+            ),
+            (
+                "ports: [{name: a, containerPort: 1}, {name: a, containerPort: 65536}]",
+                &["Duplicate _.ports[1].name", "Invalid _.ports[1].containerPort"],
+            ),
+            (
+                "ports: [{containerPort: 1, hostPort: 1}, {containerPort: 2, hostPort: 1}]",
+                &["Duplicate _.ports[1].hostPort"],
+            ),
+        ]);
+    }
+
+    #[test]
+    fn on_the_hosts_network_a_port_is_the_hosts() {
+        judges_specs(&[(
+            "hostNetwork: true, containers: [{name: a, image: b, ports: [{containerPort: 1, hostPort: 2}]}]",
+            &["Invalid _.containers[0].ports[0].hostPort"],
+        )]);
+    }
+
+    #[test]
+    fn ports_that_may_be_confused_are_warned_of() {
+        let cases: &[(&str, &[&str])] = &[
+            ("{hostPort: 1}, {hostPort: 2}, {protocol: UDP}", &[]),
+            ("{hostPort: 1, hostIP: a}, {hostPort: 1, hostIP: b}", &[]),
+            ("{hostIP: a}", &["spec.containers[0].ports[0]"]),
+            ("{name: a}, {name: b}", &["spec.containers[0].ports[1]"]),
+            ("{name: a}, {hostPort: 1}", &["spec.containers[0].ports[1]"]),
+            ("{hostPort: 1, hostIP: a}, {hostPort: 1}", &["spec.containers[0].ports[1]"]),
+        ];
+        for (fields, paths) in cases {
+            assert_eq!(
+                warned_paths(&with_container(&format!("ports: [{}]", fields.replace('{', "{containerPort: 80, ")))),
+                *paths,
+                "for {fields}"
+            );
+        }
+    }
+}

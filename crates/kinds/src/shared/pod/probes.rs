@@ -60,3 +60,50 @@ fn validate_request(request: HTTPGetAction<'_>, problems: &mut Problems) {
         problems.always(name).must(is_name, "a valid HTTP header has only letters, digits and '-'");
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{judges, with_container};
+
+    #[test]
+    fn a_probe_has_one_action() {
+        let pod = |probe: &str| with_container(&format!("livenessProbe: {{{probe}}}"));
+        judges(
+            "spec.containers[0].livenessProbe",
+            pod,
+            &[
+                ("httpGet: {port: web, httpHeaders: [{name: X-1}]}", &[]),
+                ("", &["Required _"]),
+                ("exec: {}, grpc: {}", &["Required _.exec.command", "Forbidden _.grpc"]),
+                (
+                    "httpGet: {scheme: a, httpHeaders: [{}]}",
+                    &["Invalid _.httpGet.port", "NotSupported _.httpGet.scheme", "Invalid _.httpGet.httpHeaders"],
+                ),
+                ("grpc: {}, successThreshold: 2", &["Invalid _.grpc.port", "Invalid _.successThreshold"]),
+                (
+                    "tcpSocket: {port: 1}, periodSeconds: -1, terminationGracePeriodSeconds: 0",
+                    &["Invalid _.periodSeconds", "Invalid _.terminationGracePeriodSeconds"],
+                ),
+            ],
+        );
+    }
+
+    #[test]
+    fn hooks_and_readiness_fit_the_grace_period() {
+        judges(
+            "spec.containers[0]",
+            with_container,
+            &[
+                ("lifecycle: {postStart: {sleep: {seconds: 0}}, preStop: {sleep: {seconds: 30}}}", &[]),
+                (
+                    "lifecycle: {postStart: {}, preStop: {sleep: {seconds: 31}}}",
+                    &["Required _.lifecycle.postStart", "Invalid _.lifecycle.preStop.sleep"],
+                ),
+                (
+                    "readinessProbe: {grpc: {port: 1}, successThreshold: 2, terminationGracePeriodSeconds: 1}",
+                    &["Invalid _.readinessProbe.terminationGracePeriodSeconds"],
+                ),
+            ],
+        );
+    }
+}

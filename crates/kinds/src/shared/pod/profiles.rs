@@ -216,3 +216,66 @@ pub(super) fn warn_profile_annotations(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{APPARMOR_PREFIX, POD_SECCOMP};
+    use crate::shared::pod::testing::{annotated, create, judges, warned_paths, with_spec};
+
+    #[test]
+    fn only_a_local_profile_has_a_name() {
+        let pod = |context: &str| with_spec(&format!("securityContext: {{{context}}}"));
+        judges(
+            "spec.securityContext",
+            pod,
+            &[
+                ("seccompProfile: {type: Localhost, localhostProfile: ''}, appArmorProfile: {type: Unconfined}", &[]),
+                (
+                    "seccompProfile: {}, appArmorProfile: {type: a}",
+                    &["Required _.seccompProfile.type", "NotSupported _.appArmorProfile.type"],
+                ),
+                (
+                    "seccompProfile: {type: Unconfined, localhostProfile: a}",
+                    &["Invalid _.seccompProfile.localhostProfile"],
+                ),
+                (
+                    "appArmorProfile: {type: Localhost, localhostProfile: ''}",
+                    &["Required _.appArmorProfile.localhostProfile"],
+                ),
+                (
+                    "appArmorProfile: {type: Localhost, localhostProfile: ' '}",
+                    &["Invalid _.appArmorProfile.localhostProfile"],
+                ),
+            ],
+        );
+    }
+
+    #[test]
+    fn an_annotation_must_agree_with_its_field() {
+        let spec = "securityContext: {seccompProfile: {type: Localhost, localhostProfile: a}}";
+        judges(
+            "spec.securityContext.seccompProfile",
+            |text| annotated(&format!("{POD_SECCOMP}: {text}"), spec),
+            &[
+                ("localhost/a", &[]),
+                ("localhost/b", &["Forbidden _.localhostProfile"]),
+                ("docker/default", &["Forbidden _.type"]),
+                ("a", &["Forbidden _.type", "Invalid metadata.annotations.seccomp.security.alpha.kubernetes.io/pod"]),
+            ],
+        );
+    }
+
+    #[test]
+    fn an_apparmor_annotation_becomes_a_field_unless_the_pod_says_the_same() {
+        let pod = |text| {
+            annotated(&format!("{APPARMOR_PREFIX}a: {text}"), "securityContext: {appArmorProfile: {type: Unconfined}}")
+        };
+        let field = |text| create(&pod(text)).at("spec.containers.0.securityContext.appArmorProfile");
+        assert_eq!(field("localhost/b"), r#"{"localhostProfile":"b","type":"Localhost"}"#);
+        assert_eq!(warned_paths(&pod("localhost/b")), [format!("metadata.annotations[{APPARMOR_PREFIX}a]")]);
+        assert_eq!((field("unconfined").as_str(), warned_paths(&pod("unconfined")).len()), ("null", 0));
+
+        let stray = create(&annotated(&format!("{APPARMOR_PREFIX}b: unconfined"), ""));
+        assert_eq!(stray.problems, [format!("Invalid metadata.annotations[{APPARMOR_PREFIX}b]")]);
+    }
+}

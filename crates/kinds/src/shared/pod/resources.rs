@@ -151,3 +151,72 @@ fn validate_containers_fit(spec: PodSpec<'_>, pod: ResourceRequirements<'_>, pro
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{judges, judges_containers, judges_specs, with_container, with_spec};
+
+    #[test]
+    fn requests_stay_within_limits() {
+        let pod = |resources: &str| with_container(&format!("resources: {{{resources}}}"));
+        judges(
+            "spec.containers[0].resources",
+            pod,
+            &[
+                ("requests: {cpu: 1}, limits: {cpu: 2, a.b/c: 1, hugepages-2Mi: 4Mi}", &[]),
+                ("requests: {cpu: 2, gpu: 1}, limits: {cpu: 1}", &["Invalid _.requests", "Invalid _.requests[gpu]"]),
+                ("requests: {a.b/c: 1}", &["Required _.limits"]),
+                ("requests: {a.b/c: 1}, limits: {a.b/c: 2}", &["Invalid _.requests"]),
+                (
+                    "limits: {hugepages-2Mi: 3Mi}",
+                    &["Forbidden _", "Invalid _.limits[hugepages-2Mi]", "Invalid _.requests[hugepages-2Mi]"],
+                ),
+                ("claims: [{}, {name: a}]", &["Required _.claims[0]", "NotFound _.claims[1]"]),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_claim_is_taken_whole_or_by_its_requests() {
+        let pod = |claims: &str| {
+            let container = format!("{{name: a, image: b, resources: {{claims: [{claims}]}}}}");
+            with_spec(&format!("resourceClaims: [{{name: a, resourceClaimName: b}}], containers: [{container}]"))
+        };
+        judges(
+            "spec.containers[0].resources.claims",
+            pod,
+            &[
+                ("{name: a, request: b}, {name: a, request: c}", &[]),
+                ("{name: a, request: b}, {name: a}", &["Duplicate _[1]"]),
+                ("{name: a}, {name: a, request: B}", &["Duplicate _[1]"]),
+            ],
+        );
+    }
+
+    #[test]
+    fn a_resource_has_one_resize_policy() {
+        judges_containers(&[
+            ("resizePolicy: [{resourceName: cpu, restartPolicy: RestartContainer}]", &[]),
+            (
+                "resizePolicy: [{resourceName: a}, {resourceName: a}]",
+                &["Duplicate _.resizePolicy[1]", "NotSupported _.resizePolicy", "Required _.resizePolicy"],
+            ),
+        ]);
+    }
+
+    #[test]
+    fn the_pods_own_resources_cover_its_containers() {
+        judges_specs(&[
+            ("overhead: {cpu: -1}", &["Invalid _.overhead.limits[cpu]"]),
+            (
+                "resources: {requests: {storage: 1}, claims: []}",
+                &["NotSupported _.resources.requests[storage]", "Forbidden _.resources.claims"],
+            ),
+            ("resources: {}, os: {name: windows}", &["Forbidden _.resources"]),
+            (
+                "resources: {limits: {cpu: 1}, requests: {cpu: 1}}, containers: [{name: a, image: b, resources: {limits: {cpu: 2}}}]",
+                &["Invalid _.resources.requests[cpu]", "Invalid _.resources.containers[0][cpu].limits"],
+            ),
+        ]);
+    }
+}

@@ -99,3 +99,60 @@ fn sysctl_name(name: &str) -> Result<(), Flaw> {
     let is_part = |part| names::is_word(part, |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit(), b"-_");
     names::ensure(name.split(['.', '/']).all(is_part), "must be words of a-z, 0-9, '-' and '_', joined by '.' or '/'")
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{judges, judges_specs, with_container, with_spec};
+
+    #[test]
+    fn a_container_cannot_both_have_and_lack_privilege() {
+        let pod = |context: &str| with_container(&format!("securityContext: {{{context}}}"));
+        judges(
+            "spec.containers[0].securityContext",
+            pod,
+            &[
+                ("privileged: true, runAsUser: 0", &[]),
+                ("privileged: true, allowPrivilegeEscalation: false", &["Invalid _"]),
+                ("capabilities: {add: [CAP_SYS_ADMIN]}, allowPrivilegeEscalation: false", &["Invalid _"]),
+                ("runAsGroup: 2147483648, procMount: Unmasked", &["Invalid _.runAsGroup", "Invalid _.procMount"]),
+            ],
+        );
+    }
+
+    #[test]
+    fn the_hosts_namespaces_cannot_be_both_shared_and_changed() {
+        judges_specs(&[
+            ("hostNetwork: true, securityContext: {sysctls: [{name: kernel.sem}, {name: net}]}", &[]),
+            (
+                "hostNetwork: true, securityContext: {sysctls: [{name: net/ipv4/a.b}]}",
+                &["Invalid _.securityContext.sysctls[0].name"],
+            ),
+            (
+                "hostIPC: true, securityContext: {sysctls: [{name: kernel/sem}]}",
+                &["Invalid _.securityContext.sysctls[0].name"],
+            ),
+            (
+                "securityContext: {sysctls: [{name: a}, {name: a}, {name: A}]}",
+                &["Duplicate _.securityContext.sysctls[1].name", "Invalid _.securityContext.sysctls[2].name"],
+            ),
+            ("hostPID: true, shareProcessNamespace: true", &["Invalid _.securityContext.shareProcessNamespace"]),
+            ("hostUsers: false, hostNetwork: true, hostPID: true", &["Forbidden _.hostNetwork", "Forbidden _.HostPID"]),
+        ]);
+    }
+
+    #[test]
+    fn ids_and_policies_are_known_ones() {
+        let pod = |context: &str| with_spec(&format!("securityContext: {{{context}}}"));
+        judges(
+            "spec.securityContext",
+            pod,
+            &[
+                ("fsGroup: -1, supplementalGroups: [0, -1]", &["Invalid _.fsGroup", "Invalid _.supplementalGroups[1]"]),
+                (
+                    "fsGroupChangePolicy: a, seLinuxChangePolicy: MountOption",
+                    &["NotSupported _.fsGroupChangePolicy", "NotSupported _.seLinuxChangePolicy"],
+                ),
+            ],
+        );
+    }
+}

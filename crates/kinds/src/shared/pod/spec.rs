@@ -72,3 +72,33 @@ fn validate_claim_source(claim: PodResourceClaim<'_>, problems: &mut Problems) {
     problems.optional(name).check(names::dns_subdomain);
     problems.optional(template).check(names::dns_subdomain);
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::judges_specs;
+
+    #[test]
+    fn small_fields_have_their_grammars() {
+        judges_specs(&[
+            ("restartPolicy: Never, preemptionPolicy: Never, activeDeadlineSeconds: 1, runtimeClassName: a.b", &[]),
+            (
+                "restartPolicy: a, preemptionPolicy: ''",
+                &["NotSupported _.restartPolicy", "Required _.preemptionPolicy"],
+            ),
+            (
+                "activeDeadlineSeconds: 0, runtimeClassName: ''",
+                &["Invalid _.activeDeadlineSeconds", "Invalid _.runtimeClassName"],
+            ),
+            ("serviceAccount: A, nodeSelector: {a: '!'}", &["Invalid _.serviceAccountName", "Invalid _.nodeSelector"]),
+            (
+                "schedulingGates: [{name: a}, {name: a}, {}]",
+                &["Duplicate _.schedulingGates[1]", "Invalid _.schedulingGates[2]"],
+            ),
+            ("readinessGates: [{conditionType: '!'}]", &["Invalid _.readinessGates[0].conditionType"]),
+            (
+                "resourceClaims: [{name: a, resourceClaimName: b}, {name: a}]",
+                &["Duplicate _.resourceClaims[1].name", "Invalid _.resourceClaims[1]"],
+            ),
+        ]);
+    }
+}

@@ -7,7 +7,7 @@ use coracle_object::names;
 use crate::Problems;
 use crate::shared::taints::TAINT_EFFECTS;
 
-pub(crate) fn validate_tolerations<'a>(tolerations: Items<'a, Toleration<'a>>, problems: &mut Problems) {
+pub(super) fn validate_tolerations<'a>(tolerations: Items<'a, Toleration<'a>>, problems: &mut Problems) {
     problems.optional(tolerations).each(validate_toleration);
 }
 
@@ -27,5 +27,27 @@ fn validate_toleration(toleration: Toleration<'_>, problems: &mut Problems) {
     problems.optional(effect).one_of(&TAINT_EFFECTS);
     if toleration.toleration_seconds().is_some() && effect != "NoExecute" {
         problems.invalid(effect, "effect must be 'NoExecute' when `tolerationSeconds` is set");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{judges, with_spec};
+
+    #[test]
+    fn the_operator_decides_what_else_is_needed() {
+        let pod = |fields: &str| with_spec(&format!("tolerations: [{{{fields}}}]"));
+        judges(
+            "spec.tolerations[0]",
+            pod,
+            &[
+                ("operator: Exists", &[]),
+                ("key: a, value: b, effect: NoExecute, tolerationSeconds: 0", &[]),
+                ("", &["Invalid _.operator"]),
+                ("key: a, operator: Exists, value: b", &["Invalid _.operator"]),
+                ("key: '!', operator: Gt", &["Invalid _.key", "NotSupported _.operator"]),
+                ("key: a, effect: a, tolerationSeconds: 1", &["Invalid _.effect", "NotSupported _.effect"]),
+            ],
+        );
     }
 }

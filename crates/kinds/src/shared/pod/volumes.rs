@@ -141,3 +141,62 @@ fn ephemeral(source: EphemeralVolumeSource<'_>, problems: &mut Problems) {
     }
     validate_claim_spec(template.spec(), problems);
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{judges_specs, judges_volumes};
+
+    #[test]
+    fn a_volume_has_one_complete_source() {
+        judges_volumes(&[
+            ("", &[]),
+            (
+                "emptyDir: {sizeLimit: -1}, downwardAPI: {}",
+                &["Forbidden _.emptyDir.sizeLimit", "Forbidden _.downwarAPI"],
+            ),
+            ("hostPath: {path: ../a, type: a}", &["Invalid _.hostPath.path", "NotSupported _.hostPath.type"]),
+            (
+                "gcePersistentDisk: {partition: 256}",
+                &["Required _.persistentDisk.pdName", "Invalid _.persistentDisk.partition"],
+            ),
+            ("nfs: {server: a, path: a}", &["Invalid _.nfs.path"]),
+            (
+                "iscsi: {targetPortal: a, iqn: 'iqn.2001-04.a:b', chapAuthSession: true, initiatorName: a}",
+                &["Required _.iscsi.secretRef", "Invalid _.iscsi.initiatorname"],
+            ),
+            ("fc: {targetWWNs: [a], wwids: [b]}", &["Invalid _.fc.targetWWNs", "Required _.fc.lun"]),
+            ("flexVolume: {driver: a, options: {a.K8s.io/b: c}}", &["Invalid _.flexVolume.options[a.K8s.io/b]"]),
+            ("azureDisk: {diskName: a, diskURI: 'https://a', kind: Managed}", &["NotSupported _.azureDisk.diskURI"]),
+            ("csi: {driver: a, nodePublishSecretRef: {name: A}}", &["Invalid _.csi.name"]),
+            ("ephemeral: {}", &["Required _.ephemeral.volumeClaimTemplate"]),
+            (
+                "ephemeral: {volumeClaimTemplate: {metadata: {uid: a, labels: {a: b}}, spec: {accessModes: [ReadWriteOnce]}}}",
+                &[
+                    "Forbidden _.ephemeral.volumeClaimTemplate.metadata.uID",
+                    "Required _.ephemeral.volumeClaimTemplate.spec.resources[storage]",
+                ],
+            ),
+        ]);
+    }
+
+    #[test]
+    fn names_lead_to_one_sound_volume() {
+        judges_specs(&[
+            (
+                "volumes: [{name: v}, {name: v}, {name: V}]",
+                &["Duplicate _.volumes[1].name", "Invalid _.volumes[2].name"],
+            ),
+            (
+                "volumes: [{name: v, secret: {}}], containers: [{name: a, image: b, volumeMounts: [{name: v, mountPath: a}]}]",
+                &["Required _.volumes[0].secret.secretName", "NotFound _.containers[0].volumeMounts[0].name"],
+            ),
+            (
+                "volumes: [{name: v, ephemeral: {}}, {name: w, persistentVolumeClaim: {claimName: a-v}}]",
+                &[
+                    "Required _.volumes[0].ephemeral.volumeClaimTemplate",
+                    "Invalid _.volumes[1].persistentVolumeClaim.claimName",
+                ],
+            ),
+        ]);
+    }
+}

@@ -48,3 +48,23 @@ fn warn_pull_secrets(spec: PodSpec<'_>, warnings: &mut Warnings) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::shared::pod::testing::{warned_paths, with_spec};
+
+    #[test]
+    fn likely_slips_are_warned_of() {
+        let cases: &[(&str, &[&str])] = &[
+            (
+                "imagePullSecrets: [{name: a}, {name: a}, {}]",
+                &["spec.imagePullSecrets[1].name", "spec.imagePullSecrets[2].name"],
+            ),
+            ("overhead: {cpu: 100m, memory: 100m}", &["spec.overhead[memory]"]),
+            ("volumes: [{name: v, gitRepo: {repository: a}}]", &["spec.volumes[0].gitRepo"]),
+        ];
+        for (fields, paths) in cases {
+            assert_eq!(warned_paths(&with_spec(fields)), *paths, "for {fields}");
+        }
+    }
+}

@@ -48,6 +48,7 @@ pub trait Rules: Send + Sync {
     fn warn(&self, object: &Map, warnings: &mut Warnings);
     fn finish(&self, object: &mut Map);
     fn grace_period(&self, object: &Map, requested: Option<i64>) -> Option<i64>;
+    fn begin_deletion(&self, object: &mut Map) -> bool;
     fn is_held(&self, object: &Map) -> bool;
     fn select(&self, object: &Map) -> Vec<Text>;
     fn headings(&self) -> Vec<Heading>;
@@ -145,6 +146,10 @@ impl<T: Strategy> Rules for Typed<T> {
 
     fn grace_period(&self, object: &Map, requested: Option<i64>) -> Option<i64> {
         self.strategy.grace_period(View::of(object), requested)
+    }
+
+    fn begin_deletion(&self, object: &mut Map) -> bool {
+        self.strategy.begin_deletion(Draft::over(object))
     }
 
     fn is_held(&self, object: &Map) -> bool {

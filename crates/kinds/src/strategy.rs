@@ -56,6 +56,11 @@ pub trait Strategy: Send + Sync + 'static {
         None
     }
 
+    /// For a kind whose first delete only marks the object: adds its own marks, and returns true.
+    fn begin_deletion(&self, object: &mut Draft<Self::Shape>) -> bool {
+        false
+    }
+
     /// Whether the object stays after its deletion for a reason besides `metadata.finalizers`.
     fn is_held(&self, object: View<'_, Self::Shape>) -> bool {
         false

@@ -68,6 +68,8 @@ pub struct Details {
     pub uid: Text,
     pub causes: Vec<Cause>,
     pub retry_after_seconds: i32,
+    /// For a list whose snapshot is gone: a token that goes on from the same place in the present one.
+    pub continue_token: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -161,7 +163,7 @@ impl Status {
         self
     }
 
-    fn details_mut(&mut self) -> &mut Details {
+    pub fn details_mut(&mut self) -> &mut Details {
         self.details.get_or_insert_default()
     }
 
@@ -171,6 +173,7 @@ impl Status {
         let mut status = map! { "status": "Failure", "message": &*self.message, "reason": reason, "code": self.code };
         if let Some(details) = &self.details {
             status.insert("details", details.to_map());
+            status.insert("metadata", map! { "continue": &*details.continue_token });
         }
         status
     }

@@ -1,9 +1,12 @@
 use crate::{Header, Object, Revision};
 
+/// Takes the collection, revision, header and body of an object that was kept.
+pub type Found<'a> = dyn FnMut(&str, Revision, Header, &[u8]) + 'a;
+
 /// Keeps objects for a later run. It is read once, at the start.
 pub trait Backend: Send + 'static {
-    /// Calls `found` with the collection, revision, header and body of each object. Returns the last revision used.
-    fn load(&mut self, found: &mut dyn FnMut(&str, Revision, Header, &[u8])) -> Result<Revision, BackendError>;
+    /// Calls `found` for each object. Returns the last revision used.
+    fn load(&mut self, found: &mut Found<'_>) -> Result<Revision, BackendError>;
 
     /// Returns once all of `batch`, which is in revision order, would outlast a loss of power.
     fn commit(&mut self, batch: &[Mutation<'_>]) -> Result<(), BackendError>;
@@ -26,7 +29,7 @@ pub struct BackendError(pub String);
 pub struct Memory;
 
 impl Backend for Memory {
-    fn load(&mut self, _: &mut dyn FnMut(&str, Revision, Header, &[u8])) -> Result<Revision, BackendError> {
+    fn load(&mut self, _: &mut Found<'_>) -> Result<Revision, BackendError> {
         // To clients, resourceVersion 0 means "any".
         Ok(1)
     }

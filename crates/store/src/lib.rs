@@ -14,7 +14,7 @@ mod state;
 mod store;
 mod watch;
 
-pub use backend::{Backend, BackendError, Memory, Mutation};
+pub use backend::{Backend, BackendError, Found, Memory, Mutation};
 pub use embedded::{Embedded, Folder, OpenError};
 pub use header::{Header, HeaderParts, Owner};
 pub use history::Change;

@@ -105,10 +105,12 @@ pub(crate) fn run(queue: &Queue, state: &RwLock<State>, mut backend: Box<dyn Bac
         let verdicts = judge(writes, &state.read());
         let accepted = || verdicts.iter().flatten();
         let mutations: Vec<_> = accepted().map(Accepted::mutation).collect();
-        let saved = if mutations.is_empty() { Ok(()) } else { backend.commit(&mutations) };
-        if saved.is_ok() {
+        let mut saved = Ok(());
+        if !mutations.is_empty() {
+            saved = backend.commit(&mutations);
             let mut state = state.write();
-            accepted().for_each(|write| state.publish(write.id, write.change.clone()));
+            state.has_last_sync_failed = saved.is_err();
+            accepted().filter(|_| saved.is_ok()).for_each(|write| state.publish(write.id, write.change.clone()));
         }
         // A refusal waits for the sync too, since it may rest on another write of this batch.
         for (verdict, reply) in verdicts.into_iter().zip(replies) {

@@ -23,6 +23,7 @@ pub(crate) struct State {
     /// Those who watch every collection.
     pub(crate) everywhere: Audience,
     pub(crate) is_closed: bool,
+    pub(crate) has_last_sync_failed: bool,
 }
 
 pub(crate) struct Collection {

@@ -61,6 +61,11 @@ impl Store {
         self.state.read().revision
     }
 
+    pub fn is_writable(&self) -> bool {
+        let state = self.state.read();
+        !state.is_closed && !state.has_last_sync_failed
+    }
+
     pub fn get(&self, collection: CollectionId, namespace: &str, name: &str) -> Option<Arc<Object>> {
         self.state.read().collection(collection).objects.get(namespace, name).cloned()
     }

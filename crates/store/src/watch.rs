@@ -1,9 +1,11 @@
 //! Hands each change to the watches that may want it, and to no others.
 
+use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 
+use bytes::Bytes;
 use coracle_clock::{Busy, Clock};
 use coracle_object::Text;
 use foldhash::HashMap;
@@ -35,7 +37,7 @@ impl Topic {
 /// A change on its way to watchers. It is dropped when the last of them has had it.
 pub struct Delivery {
     pub change: Change,
-    encodings: Mutex<Vec<(u64, Arc<[u8]>)>>,
+    encodings: Mutex<Vec<(Box<dyn Any + Send>, Bytes)>>,
 }
 
 impl Delivery {
@@ -43,13 +45,17 @@ impl Delivery {
         Arc::new(Self { change, encodings: Mutex::default() })
     }
 
-    /// The change in the form that `form` stands for. Of all who ask for one form, only the first calls `encode`.
-    pub fn encoded(&self, form: u64, encode: impl FnOnce() -> Vec<u8>) -> Arc<[u8]> {
+    /// The change in one form. Of all who ask for that form, only the first calls `encode`.
+    pub fn encoded<Form: Any + PartialEq + Send, E>(
+        &self,
+        form: Form,
+        encode: impl FnOnce() -> Result<Bytes, E>,
+    ) -> Result<Bytes, E> {
         let mut encodings = self.encodings.lock();
-        match encodings.iter().find(|(known, _)| *known == form) {
+        Ok(match encodings.iter().find(|(known, _)| known.downcast_ref() == Some(&form)) {
             Some((_, bytes)) => bytes.clone(),
-            None => encodings.push_mut((form, encode().into())).1.clone(),
-        }
+            None => encodings.push_mut((Box::new(form), encode()?)).1.clone(),
+        })
     }
 
     fn weight(&self) -> usize {

@@ -62,6 +62,11 @@ impl Strategy for Namespaces {
         label_with_name(namespace);
     }
 
+    fn begin_deletion(&self, namespace: &mut NamespaceDraft) -> bool {
+        namespace.status().phase().set("Terminating");
+        true
+    }
+
     fn is_held(&self, namespace: Namespace<'_>) -> bool {
         !namespace.spec().finalizers().is_empty()
     }

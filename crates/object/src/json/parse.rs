@@ -1,5 +1,4 @@
 use std::fmt;
-use std::sync::Arc;
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
@@ -28,18 +27,6 @@ pub fn parse_noting(text: &[u8], oddities: &mut Oddities) -> Result<Value, Parse
     let value = Seed { path: Path::Root, depth: 0, oddities }.deserialize(&mut reader).map_err(ParseError)?;
     reader.end().map_err(ParseError)?;
     Ok(value)
-}
-
-/// `text` without the space between its tokens, if it is JSON. Key order and escapes stay, since clients hash them.
-pub(crate) fn compact(text: &str) -> Option<Arc<str>> {
-    serde_json::from_str::<de::IgnoredAny>(text).ok()?;
-    let mut deepest = 0;
-    let mut compacted = Vec::with_capacity(text.len());
-    super::write::for_each_token(text.as_bytes(), |token, depth| {
-        deepest = deepest.max(depth);
-        compacted.extend_from_slice(token);
-    });
-    str::from_utf8(&compacted).ok().filter(|_| deepest <= MAX_DEPTH).map(Arc::from)
 }
 
 struct Seed<'a> {
@@ -136,14 +123,7 @@ mod tests {
     #[test]
     fn nesting_has_a_limit() {
         let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
-        assert!(parse(nested(MAX_DEPTH).as_bytes()).is_ok() && compact(&nested(MAX_DEPTH)).is_some());
+        assert!(parse(nested(MAX_DEPTH).as_bytes()).is_ok());
         assert!(parse(nested(100_000).as_bytes()).unwrap_err().to_string().contains("limit of 200 levels"));
-        assert_eq!(compact(&nested(MAX_DEPTH + 1)), None);
-    }
-
-    #[test]
-    fn compacting_keeps_order_and_strings() {
-        assert_eq!(compact("{ \"b\" : \"x \\\" y\",\n\"a\": [ 1 ] }").as_deref(), Some(r#"{"b":"x \" y","a":[1]}"#));
-        assert_eq!(compact("{"), None);
     }
 }

@@ -112,50 +112,6 @@ fn write_escape<'a>(text: &'a [u8], out: &mut Vec<u8>) -> &'a [u8] {
     &text[length..]
 }
 
-/// Calls `visit` with each string or other byte of valid JSON that is not space, and the depth after it.
-pub(super) fn for_each_token(mut json: &[u8], mut visit: impl FnMut(&[u8], usize)) {
-    let mut depth = 0_usize;
-    while let [first, rest @ ..] = json {
-        let mut length = 1;
-        match first {
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            b'"' => {
-                let mut escaped = false;
-                let closes = |byte: &u8| {
-                    let closes = *byte == b'"' && !escaped;
-                    escaped = *byte == b'\\' && !escaped;
-                    closes
-                };
-                length += rest.iter().position(closes).map_or(rest.len(), |at| at + 1);
-            }
-            _ => {}
-        }
-        if !first.is_ascii_whitespace() {
-            visit(&json[..length], depth);
-        }
-        json = &json[length..];
-    }
-}
-
-/// Indents valid JSON by two spaces a level.
-pub fn prettify(json: &[u8]) -> Vec<u8> {
-    let mut out = Vec::with_capacity(json.len() * 2);
-    let mut previous = 0;
-    for_each_token(json, |token, depth| {
-        let (opens, closes) = (matches!(token, b"{" | b"["), matches!(token, b"}" | b"]"));
-        if previous == b',' || matches!(previous, b'{' | b'[') != closes {
-            out.push(b'\n');
-            out.resize(out.len() + 2 * (depth - usize::from(opens)), b' ');
-        } else if previous == b':' {
-            out.push(b' ');
-        }
-        out.extend_from_slice(token);
-        previous = token[0];
-    });
-    out
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -177,11 +133,5 @@ mod tests {
             let text = Value::from((0..random.usize(..12)).map(|_| random.char(..=most)).collect::<String>());
             assert_eq!(parse(&to_vec(&text)).unwrap(), text);
         }
-    }
-
-    #[test]
-    fn prettifying_indents_all_but_empty_brackets() {
-        let pretty = String::from_utf8(prettify(br#"{"a":[10,{}],"b,":{"c":"{"}}"#)).unwrap();
-        assert_eq!(pretty, "{\n  \"a\": [\n    10,\n    {}\n  ],\n  \"b,\": {\n    \"c\": \"{\"\n  }\n}");
     }
 }

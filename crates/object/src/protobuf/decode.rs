@@ -32,7 +32,7 @@ impl Decoder {
     fn record(&mut self, message: &[u8], record: &'static Record) -> Result<Map, DecodeError> {
         // In JSON a record may sit in a list or a map, which is a level of its own.
         self.depth += 2;
-        if self.depth > MAX_DEPTH {
+        if self.depth > MAX_DEPTH && self.source == Source::Client {
             return Err(DecodeError::TooDeep);
         }
         let base = self.found.len();

@@ -13,7 +13,7 @@ pub use folder::{Folder, OpenError};
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 use staged::StagedFile;
 
-use crate::{Backend, BackendError, Header, Mutation, Revision};
+use crate::{Backend, BackendError, Found, Header, Mutation, Revision};
 
 const OBJECTS: TableDefinition<'_, Revision, &[u8]> = TableDefinition::new("objects");
 
@@ -57,7 +57,7 @@ impl Embedded {
         Ok(embedded)
     }
 
-    fn read(&mut self, found: &mut dyn FnMut(&str, Revision, Header, &[u8])) -> Result<Revision, redb::Error> {
+    fn read(&mut self, found: &mut Found<'_>) -> Result<Revision, redb::Error> {
         let mut last = None;
         for entry in self.database.begin_read()?.open_table(OBJECTS)?.iter()? {
             let (key, value) = entry?;
@@ -97,7 +97,7 @@ impl Embedded {
 }
 
 impl Backend for Embedded {
-    fn load(&mut self, found: &mut dyn FnMut(&str, Revision, Header, &[u8])) -> Result<Revision, BackendError> {
+    fn load(&mut self, found: &mut Found<'_>) -> Result<Revision, BackendError> {
         let revision = self.read(found).map_err(|cause| BackendError(self.folder.damaged(cause).to_string()))?;
         self.file.release().map_err(|cause| BackendError(self.folder.unusable(cause).to_string()))?;
         Ok(revision)

@@ -2,7 +2,7 @@
 
 use std::sync::mpsc;
 
-use coracle_store::{Backend, BackendError, Header, Mutation, Revision, Store, Topic, Write, WriteError};
+use coracle_store::{Backend, BackendError, Found, Mutation, Revision, Store, Topic, Write, WriteError};
 use futures_util::FutureExt;
 use futures_util::future::{join, join_all};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -16,7 +16,7 @@ struct Gated {
 }
 
 impl Backend for Gated {
-    fn load(&mut self, _: &mut dyn FnMut(&str, Revision, Header, &[u8])) -> Result<Revision, BackendError> {
+    fn load(&mut self, _: &mut Found<'_>) -> Result<Revision, BackendError> {
         Ok(1)
     }
 
@@ -53,7 +53,7 @@ async fn a_failed_sync_fails_its_writes_and_shows_nothing() {
     let (maps, full) = (store.collection("maps"), BackendError("no space".into()));
     finish.send(Err(full.clone())).unwrap();
     assert_eq!(store.write(Write::Create(object(maps, "a/x", b""))).await.unwrap_err(), WriteError::Backend(full));
-    assert_eq!((store.snapshot(maps).count(None), store.revision()), (0, 1));
+    assert_eq!((store.snapshot(maps).count(None), store.revision(), store.is_writable()), (0, 1, false));
 }
 
 #[tokio::test]

@@ -1,0 +1,82 @@
+//! Plugins that may change or refuse a write. Every plugin mutates before the object is validated, and judges after.
+
+mod namespace_lifecycle;
+
+use std::fmt::Display;
+
+use async_trait::async_trait;
+use coracle_api::AnyObject;
+use coracle_object::{Map, Status};
+
+use crate::{Registry, Request};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Create,
+    Update,
+    Delete,
+}
+
+/// A write that is asking to be let in.
+pub(crate) struct Attempt<'a> {
+    pub(crate) registry: &'a Registry,
+    pub(crate) request: &'a Request<'a>,
+    pub(crate) operation: Operation,
+    /// What is replaced or deleted.
+    pub(crate) old: Option<&'a Map>,
+}
+
+impl Attempt<'_> {
+    /// A refusal that names the object, or the start of its name if that is yet to be generated.
+    pub(crate) fn forbid(&self, object: Option<&Map>, why: impl Display) -> Status {
+        let metadata = AnyObject::of(object.unwrap_or(Map::empty())).metadata();
+        let names = [self.request.name, *metadata.name(), *metadata.generate_name()];
+        let name = names.into_iter().find(|name| !name.is_empty()).unwrap_or("Unknown");
+        Status::forbidden(self.request.served.qualified_resource(), name, why)
+    }
+}
+
+/// `object` is of the endpoint's kind, and is `None` for a delete.
+#[async_trait]
+#[expect(unused_variables, reason = "a default that does nothing still names what it is given")]
+pub(crate) trait Plugin: Send + Sync {
+    /// Whether the other two are worth calling.
+    fn handles(&self, attempt: &Attempt<'_>) -> bool;
+
+    async fn mutate(&self, attempt: &Attempt<'_>, object: Option<&mut Map>) -> Result<(), Status> {
+        Ok(())
+    }
+
+    async fn validate(&self, attempt: &Attempt<'_>, object: Option<&Map>) -> Result<(), Status> {
+        Ok(())
+    }
+}
+
+pub(crate) struct Chain(Vec<Box<dyn Plugin>>);
+
+impl Chain {
+    /// In upstream's order.
+    pub(crate) fn standard() -> Self {
+        Self(vec![Box::new(namespace_lifecycle::NamespaceLifecycle)])
+    }
+}
+
+impl Attempt<'_> {
+    fn plugins(&self) -> impl Iterator<Item = &Box<dyn Plugin>> {
+        self.registry.admission.0.iter().filter(|plugin| plugin.handles(self))
+    }
+
+    pub(crate) async fn mutate(&self, mut object: Option<&mut Map>) -> Result<(), Status> {
+        for plugin in self.plugins() {
+            plugin.mutate(self, object.as_deref_mut()).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn validate(&self, object: Option<&Map>) -> Result<(), Status> {
+        for plugin in self.plugins() {
+            plugin.validate(self, object).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,153 @@
+//! What is served: each kind, where it is stored, and what can be done at each of its URLs.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use coracle_api::Shape;
+use coracle_api::autoscaling::v1::shape::Scale;
+use coracle_kinds::{Action, Kind};
+use coracle_object::protobuf::TypeMeta;
+use coracle_object::schema::Record;
+use coracle_store::{CollectionId, Store};
+use foldhash::HashMap;
+
+use crate::hooks::{self, Hook, Operation};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Create,
+    Delete,
+    DeleteCollection,
+    Get,
+    List,
+    Patch,
+    Update,
+    Watch,
+}
+
+impl Verb {
+    /// As discovery and roles spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Delete => "delete",
+            Self::DeleteCollection => "deletecollection",
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Patch => "patch",
+            Self::Update => "update",
+            Self::Watch => "watch",
+        }
+    }
+}
+
+/// A resource or one of its subresources.
+pub struct Endpoint {
+    /// Empty for the resource itself.
+    pub subresource: &'static str,
+    /// The kind that is sent and received here, which for a subresource may not be the resource's.
+    pub type_meta: TypeMeta<'static>,
+    pub record: &'static Record,
+    /// In alphabetical order.
+    pub verbs: Vec<Verb>,
+    pub(crate) operation: Option<Box<dyn Operation>>,
+}
+
+/// A kind as this cluster serves it. It dereferences to the kind.
+pub struct Served {
+    kind: Kind,
+    pub collection: CollectionId,
+    /// The resource itself comes first.
+    pub endpoints: Vec<Endpoint>,
+    pub(crate) fields_stamp: u32,
+    pub(crate) hook: Option<Box<dyn Hook>>,
+}
+
+impl Served {
+    fn new(kind: Kind, store: &Store) -> Self {
+        use Verb::{Create, Delete, DeleteCollection, Get, List, Patch, Update, Watch};
+        let endpoint =
+            |subresource, type_meta, record, verbs| Endpoint { subresource, type_meta, record, verbs, operation: None };
+        let mut verbs = vec![Create, Delete, DeleteCollection, Get, List, Patch, Update, Watch];
+        verbs.retain(|verb| *verb != DeleteCollection || kind.resource.deletes_collections);
+
+        let mut endpoints = vec![endpoint("", kind.type_meta, kind.record, verbs)];
+        endpoints.extend(kind.subresources.iter().map(|part| match part.action {
+            Action::Update(_) => endpoint(part.name, kind.type_meta, kind.record, vec![Get, Patch, Update]),
+            Action::Replace(_) => endpoint(part.name, kind.type_meta, kind.record, vec![Update]),
+            Action::Scale(_) => endpoint(part.name, Scale::TYPE, Scale::RECORD, vec![Get, Patch, Update]),
+        }));
+        endpoints.extend(hooks::operations(&kind));
+        endpoints.sort_by_key(|endpoint| endpoint.subresource);
+
+        // FNV-1a, since this is stored and must never change.
+        let names = kind.selectable.iter().flat_map(|name| name.bytes().chain([0]));
+        let fields_stamp = names.fold(0x811C_9DC5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+        let collection = store.collection(&kind.qualified_resource().to_string());
+        Self { collection, endpoints, fields_stamp, hook: hooks::hook(&kind), kind }
+    }
+
+    pub fn endpoint(&self, subresource: &str) -> Option<&Endpoint> {
+        self.endpoints.iter().find(|endpoint| endpoint.subresource == subresource)
+    }
+
+    pub fn is<S: Shape>(&self) -> bool {
+        std::ptr::eq(self.record, S::RECORD)
+    }
+}
+
+impl Deref for Served {
+    type Target = Kind;
+
+    fn deref(&self) -> &Kind {
+        &self.kind
+    }
+}
+
+pub struct Catalog {
+    all: Vec<Arc<Served>>,
+    /// By plural and by kind. The two never clash, since only a kind has a capital.
+    by_name: HashMap<&'static str, Vec<Arc<Served>>>,
+}
+
+impl Catalog {
+    pub(crate) fn built_in(store: &Store) -> Self {
+        let all: Vec<_> =
+            coracle_kinds::built_in().into_iter().map(|kind| Arc::new(Served::new(kind, store))).collect();
+        let mut by_name: HashMap<_, Vec<_>> = HashMap::default();
+        for served in &all {
+            for name in [served.resource.plural, served.type_meta.kind] {
+                by_name.entry(name).or_default().push(served.clone());
+            }
+        }
+        Self { all, by_name }
+    }
+
+    /// In the order that discovery lists their groups.
+    pub fn all(&self) -> &[Arc<Served>] {
+        &self.all
+    }
+
+    fn named(&self, name: &str) -> impl Iterator<Item = &Arc<Served>> {
+        self.by_name.get(name).into_iter().flatten()
+    }
+
+    pub fn by_resource(&self, group: &str, version: &str, plural: &str) -> Option<&Arc<Served>> {
+        self.named(plural)
+            .find(|served| (served.resource.plural, served.group(), served.version()) == (plural, group, version))
+    }
+
+    pub fn by_type(&self, type_meta: TypeMeta<'_>) -> Option<&Arc<Served>> {
+        self.named(type_meta.kind).find(|served| served.type_meta == type_meta)
+    }
+
+    pub fn by_collection(&self, collection: CollectionId) -> Option<&Arc<Served>> {
+        self.all.iter().find(|served| served.collection == collection)
+    }
+
+    /// The built-in kind `S`.
+    #[expect(clippy::panic, reason = "the argument is a type, so no input can cause this")]
+    pub fn of<S: Shape>(&self) -> &Arc<Served> {
+        self.by_type(S::TYPE).unwrap_or_else(|| panic!("{} is not a kind that is served", S::TYPE.kind))
+    }
+}

@@ -1,0 +1,75 @@
+//! The API without the network: every verb, for every kind, over one store.
+//!
+//! The server and the controllers both call a [`Registry`], so defaults, admission, validation and ownership are the
+//! same for both. No verb names a kind. What is particular to one is in its strategy or, if it needs I/O, in `hooks`.
+
+mod admission;
+mod authorize;
+mod bootstrap;
+mod catalog;
+mod codec;
+mod hooks;
+mod read;
+mod request;
+mod typed;
+mod write;
+
+use std::sync::Arc;
+
+pub use catalog::{Catalog, Endpoint, Served, Verb};
+pub use codec::Message;
+use coracle_clock::Clock;
+use coracle_store::Store;
+use ipnet::IpNet;
+pub use read::{Event, EventType, Filter, Freshness, ListOptions, Listing, WatchStart, Watching};
+pub use request::{FieldValidation, Reply, Request};
+pub use typed::{Objects, Stored, Summary};
+pub use write::{MAX_OBJECT_BYTES, Patch, Written, generate_name};
+
+/// What differs from one cluster to another.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Where Services' addresses come from: one range, or one of each family.
+    pub service_ranges: Vec<IpNet>,
+    /// The port that the `kubernetes` Service leads to.
+    pub api_port: u16,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { service_ranges: vec![IpNet::new_assert([10, 96, 0, 0].into(), 16)], api_port: 6443 }
+    }
+}
+
+pub struct Registry {
+    store: Arc<Store>,
+    clock: Clock,
+    settings: Settings,
+    catalog: Arc<Catalog>,
+    admission: admission::Chain,
+}
+
+impl Registry {
+    /// Call [`Registry::bootstrap`] before serving it.
+    pub fn new(store: Store, clock: Clock, settings: Settings) -> Arc<Self> {
+        let catalog = Arc::new(Catalog::built_in(&store));
+        Arc::new(Self { store: Arc::new(store), clock, settings, catalog, admission: admission::Chain::standard() })
+    }
+
+    /// For reading. Writes go through the verbs.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.clone()
+    }
+}

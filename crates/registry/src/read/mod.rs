@@ -1,0 +1,44 @@
+//! Gets, lists and watches. All are served from memory, and always see every write that has been acknowledged.
+
+mod filter;
+mod list;
+mod watch;
+
+use std::sync::Arc;
+
+use coracle_api::autoscaling::v1::shape::Scale;
+use coracle_kinds::Action;
+use coracle_object::{Reason, Status};
+use coracle_store::{Object, Revision};
+pub use filter::Filter;
+pub use list::{Freshness, ListOptions, Listing};
+pub use watch::{Event, EventType, WatchStart, Watching};
+
+use crate::write::scale_of;
+use crate::{Registry, Reply, Request};
+
+impl Registry {
+    pub fn get(&self, request: &Request<'_>, not_older_than: Revision) -> Result<Reply, Status> {
+        self.require_revision(not_older_than)?;
+        let stored = self.stored(request)?;
+        Ok(match request.served.subresource(request.subresource()).map(|subresource| &subresource.action) {
+            Some(Action::Scale(rules)) => Reply::of::<Scale>(scale_of(&request.served.decode(&stored)?, &**rules)),
+            _ => Reply::Object(stored),
+        })
+    }
+
+    pub(crate) fn stored(&self, request: &Request<'_>) -> Result<Arc<Object>, Status> {
+        self.store.get(request.served.collection, request.namespace, request.name).ok_or_else(|| request.not_found())
+    }
+
+    /// A client can know of a later revision than the store's only from some other cluster.
+    fn require_revision(&self, revision: Revision) -> Result<(), Status> {
+        if revision == 0 || revision <= self.store.revision() {
+            return Ok(());
+        }
+        let message = format!("Timeout: Too large resource version: {revision}, current: {}", self.store.revision());
+        Err(Status::new(Reason::Timeout, message)
+            .with_cause("ResourceVersionTooLarge", "", "Too large resource version")
+            .retry_after(1))
+    }
+}

@@ -1,0 +1,115 @@
+use std::fmt::Display;
+use std::sync::Arc;
+
+use coracle_api::Shape;
+use coracle_api::meta::v1::shape::Status as StatusShape;
+use coracle_kinds::Warnings;
+use coracle_object::protobuf::TypeMeta;
+use coracle_object::schema::Record;
+use coracle_object::{Details, Map, Oddities, Status, map};
+use coracle_policy::User;
+use coracle_store::Object;
+use parking_lot::Mutex;
+
+use crate::{Endpoint, Served};
+
+/// Who asks, of what, and how.
+pub struct Request<'a> {
+    pub served: &'a Served,
+    pub endpoint: &'a Endpoint,
+    /// Empty for a kind that has none, and for all namespaces at once.
+    pub namespace: &'a str,
+    /// Empty when the request is to a collection.
+    pub name: &'a str,
+    pub user: &'a User,
+    /// Who comes to own the fields that are written.
+    pub manager: &'a str,
+    pub is_dry_run: bool,
+    pub field_validation: FieldValidation,
+    pub warnings: Mutex<Warnings>,
+}
+
+/// What unknown and repeated fields lead to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FieldValidation {
+    Ignore,
+    #[default]
+    Warn,
+    Strict,
+}
+
+impl<'a> Request<'a> {
+    /// A request to the resource itself.
+    pub fn new(served: &'a Served, namespace: &'a str, name: &'a str, user: &'a User, manager: &'a str) -> Self {
+        Self {
+            served,
+            endpoint: &served.endpoints[0],
+            namespace,
+            name,
+            user,
+            manager,
+            is_dry_run: false,
+            field_validation: FieldValidation::default(),
+            warnings: Mutex::default(),
+        }
+    }
+
+    pub fn to_subresource(self, subresource: &str) -> Result<Self, Status> {
+        let missing = || Status::not_found(self.served.qualified_resource(), &format!("{}/{subresource}", self.name));
+        Ok(Self { endpoint: self.served.endpoint(subresource).ok_or_else(missing)?, ..self })
+    }
+
+    pub fn subresource(&self) -> &'static str {
+        self.endpoint.subresource
+    }
+
+    pub fn warn(&self, warning: impl Display) {
+        self.warnings.lock().say(warning);
+    }
+
+    /// Warns of `oddities`, or gives the reason to refuse them.
+    pub fn tolerate(&self, oddities: &Oddities) -> Result<(), String> {
+        match (self.field_validation, oddities.notes()) {
+            (FieldValidation::Strict, notes @ [_, ..]) => {
+                return Err(format!("strict decoding error: {}", notes.join(", ")));
+            }
+            (FieldValidation::Warn, notes) => notes.iter().for_each(|note| self.warn(note)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn not_found(&self) -> Status {
+        Status::not_found(self.served.qualified_resource(), self.name)
+    }
+
+    pub(crate) fn conflict(&self, why: impl Display) -> Status {
+        Status::conflict(self.served.qualified_resource(), self.name, why)
+    }
+}
+
+/// What a verb gives back.
+pub enum Reply {
+    /// An object of the request's kind.
+    Object(Arc<Object>),
+    /// Something that is not stored, such as a `Scale` or a `Status`.
+    Value { type_meta: TypeMeta<'static>, record: &'static Record, value: Map },
+}
+
+impl Reply {
+    /// Every group serves a `Status` as `v1`.
+    pub const STATUS: TypeMeta<'static> = TypeMeta { api_version: "v1", kind: "Status" };
+
+    pub fn of<S: Shape>(value: Map) -> Self {
+        Self::Value { type_meta: S::TYPE, record: S::RECORD, value }
+    }
+
+    pub(crate) fn success(code: Option<u16>, details: Option<Details>) -> Self {
+        let value = map! { "status": "Success", "code": code, "details": details.map(|details| details.to_map()) };
+        Self::Value { type_meta: Self::STATUS, record: StatusShape::RECORD, value }
+    }
+
+    pub fn object(&self) -> Option<&Arc<Object>> {
+        if let Self::Object(object) = self { Some(object) } else { None }
+    }
+}

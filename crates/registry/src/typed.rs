@@ -1,0 +1,127 @@
+//! Reading the store by type. Nothing is copied or cached apart: these are the objects that the server serves.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use coracle_api::{Draft, Shape, View};
+use coracle_object::Map;
+use coracle_store::{Change, CollectionId, Object, Store};
+
+use crate::{Registry, Served};
+
+/// A few facts about an object, for loops that cannot afford to decode it each time.
+pub trait Summary: Send + Sync + 'static {
+    type Shape: Shape;
+
+    fn of(object: View<'_, Self::Shape>) -> Self;
+}
+
+/// A stored object of the kind `S`. It dereferences to its header, which costs nothing to read.
+pub struct Stored<S> {
+    object: Arc<Object>,
+    served: Arc<Served>,
+    shape: PhantomData<fn() -> S>,
+}
+
+impl<S: Shape> Stored<S> {
+    /// Decodes a copy to read or change. Its resourceVersion makes a write of it conditional.
+    pub fn decode(&self) -> Draft<S> {
+        // The pipeline encoded these bytes and the backend checksums them. A blank object would fail any write.
+        let object = self.served.decode(&self.object).inspect_err(|status| tracing::error!("{status}"));
+        Draft::from_map(object.unwrap_or_default())
+    }
+
+    /// Decodes once and keeps the result as long as the object, which about triples its size. That suits objects that
+    /// are few, seldom written and often read.
+    pub fn view(&self) -> View<'_, S> {
+        View::of(self.object.memo::<Map>(|| self.decode().into_map()))
+    }
+
+    /// Made once for each revision, and shared by all who ask.
+    pub fn summary<T: Summary<Shape = S>>(&self) -> &T {
+        self.object.memo(|| T::of(self.decode().view()))
+    }
+
+    pub fn object(&self) -> &Arc<Object> {
+        &self.object
+    }
+}
+
+impl<S> Deref for Stored<S> {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.object
+    }
+}
+
+impl<S> Clone for Stored<S> {
+    fn clone(&self) -> Self {
+        Self { object: self.object.clone(), served: self.served.clone(), shape: PhantomData }
+    }
+}
+
+impl<S> fmt::Debug for Stored<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.object.fmt(f)
+    }
+}
+
+/// All objects of the kind `S`, as they are at the moment of each call.
+pub struct Objects<S> {
+    store: Arc<Store>,
+    served: Arc<Served>,
+    shape: PhantomData<fn() -> S>,
+}
+
+impl Registry {
+    pub fn objects<S: Shape>(&self) -> Objects<S> {
+        Objects { store: self.store.clone(), served: self.catalog.of::<S>().clone(), shape: PhantomData }
+    }
+}
+
+impl<S: Shape> Objects<S> {
+    pub fn collection(&self) -> CollectionId {
+        self.served.collection
+    }
+
+    /// `object`, if it is of this kind.
+    pub fn cast(&self, object: &Arc<Object>) -> Option<Stored<S>> {
+        let typed = || Stored { object: object.clone(), served: self.served.clone(), shape: PhantomData };
+        (object.collection() == self.collection()).then(typed)
+    }
+
+    /// The object before and after a change, if the change is to this kind.
+    pub fn sides(&self, change: &Change) -> Option<[Option<Stored<S>>; 2]> {
+        let sides = [&change.old, &change.new].map(|side| self.cast(side.as_ref()?));
+        sides.iter().any(Option::is_some).then_some(sides)
+    }
+
+    /// `namespace` is empty for a kind that has none.
+    pub fn get(&self, namespace: &str, name: &str) -> Option<Stored<S>> {
+        self.cast(&self.store.get(self.collection(), namespace, name)?)
+    }
+
+    pub fn all(&self) -> Vec<Stored<S>> {
+        self.typed(self.store.snapshot(self.collection()).iter(None))
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Stored<S>> {
+        self.typed(self.store.snapshot(self.collection()).iter(Some(namespace)))
+    }
+
+    /// Those that name `uid` among their owners, in any namespace.
+    pub fn owned_by(&self, uid: &str) -> Vec<Stored<S>> {
+        self.typed(&self.store.owned_by(uid))
+    }
+
+    pub fn on_node(&self, node: &str) -> Vec<Stored<S>> {
+        self.typed(&self.store.on_node(self.collection(), node).1)
+    }
+
+    fn typed<'a>(&self, objects: impl IntoIterator<Item = &'a Arc<Object>>) -> Vec<Stored<S>> {
+        objects.into_iter().filter_map(|object| self.cast(object)).collect()
+    }
+}

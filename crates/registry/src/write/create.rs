@@ -1,0 +1,81 @@
+use std::sync::Arc;
+
+use coracle_api::AnyObject;
+use coracle_kinds::Problems;
+use coracle_object::{Map, Reason, Status, Text};
+use coracle_store::{Object, Write};
+
+use super::{encode_within_limit, metadata, refuse_if_any};
+use crate::admission::{Attempt, Operation};
+use crate::codec::set_type;
+use crate::{Registry, Reply, Request};
+
+/// How many generated names are tried before a create is refused.
+const NAME_ATTEMPTS: usize = 8;
+
+impl Registry {
+    /// `object` must conform to the endpoint's record.
+    pub async fn create(&self, request: &Request<'_>, mut object: Map) -> Result<Reply, Status> {
+        let served = request.served;
+        let attempt = Attempt { registry: self, request, operation: Operation::Create, old: None };
+        set_type(&mut object, request.endpoint.type_meta);
+        metadata::place(request, &mut object)?;
+        if let Some(operation) = &request.endpoint.operation {
+            attempt.mutate(Some(&mut object)).await?;
+            attempt.validate(Some(&object)).await?;
+            return operation.perform(self, request, object).await;
+        }
+
+        served.rules.default(&mut object);
+        metadata::clear_system_fields(&mut object);
+        metadata::drop_repeated_owners(request, &mut object);
+        coracle_merge::record_update(served.record, None, &mut object, &self.writer(request, served.resource.scope));
+        attempt.mutate(Some(&mut object)).await?;
+
+        let is_named = !AnyObject::of(&object).metadata().name().is_empty();
+        let mut name = Text::default();
+        for _ in 0..if is_named { 1 } else { NAME_ATTEMPTS } {
+            let mut candidate = object.clone();
+            if let Some(created) = self.insert(request, &mut candidate).await? {
+                return Ok(Reply::Object(created));
+            }
+            name = AnyObject::of(&candidate).metadata().name().get().into();
+        }
+        let mut taken = Status::already_exists(served.qualified_resource(), &name);
+        if self.store.get(served.collection, request.namespace, &name).is_some_and(|holder| holder.is_being_deleted()) {
+            taken.message.insert_str(0, "object is being deleted: ");
+        }
+        Err(if is_named { taken } else { taken.retry_after(1) })
+    }
+
+    /// All of a create that comes after mutating admission. `None` if the name is taken.
+    pub(super) async fn insert(&self, request: &Request<'_>, object: &mut Map) -> Result<Option<Arc<Object>>, Status> {
+        metadata::stamp_new(object, self.clock.now());
+        let reservation = self.reserve(request, object, None).await?;
+        let result = self.check_and_insert(request, object).await;
+        self.settle(request, reservation, &result).await;
+        result
+    }
+
+    async fn check_and_insert(&self, request: &Request<'_>, object: &mut Map) -> Result<Option<Arc<Object>>, Status> {
+        let (served, mut problems) = (request.served, Problems::default());
+        served.rules.prepare_create(object, &self.context(request));
+        metadata::validate(object, None, served.resource.namespaced, &mut problems);
+        served.rules.validate(object, &mut problems);
+        refuse_if_any(request, object, &problems)?;
+        served.rules.warn(object, &mut request.warnings.lock());
+        served.rules.finish(object);
+        Attempt { registry: self, request, operation: Operation::Create, old: None }.validate(Some(object)).await?;
+
+        let version: Text = AnyObject::of(object).metadata().resource_version().get().into();
+        let encoded = encode_within_limit(request, object)?;
+        if request.is_dry_run {
+            let is_free = self.store.get(served.collection, encoded.namespace(), encoded.name()).is_none();
+            return Ok(is_free.then(|| Arc::new(encoded.with_revision(version.parse().unwrap_or(0)))));
+        }
+        if version.parse::<u64>().is_ok_and(|version| version > 0) {
+            return Err(Status::new(Reason::Unknown, "resourceVersion should not be set on objects to be created"));
+        }
+        Ok(self.commit(Write::Create(encoded)).await?.and_then(|change| change.new))
+    }
+}

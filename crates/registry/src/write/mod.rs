@@ -1,0 +1,158 @@
+//! The one write pipeline:
+//!
+//! decode → default → record ownership → mutating admission → hook → prepare → validate → validating admission → store
+
+mod create;
+mod delete;
+mod metadata;
+mod patch;
+mod scale;
+mod update;
+
+use std::sync::Arc;
+
+use coracle_api::{AnyObject, AnyObjectDraft};
+use coracle_kinds::{Context, Problems};
+use coracle_merge::{Scope, Writer};
+use coracle_object::{Map, Reason, Status};
+use coracle_store::{Change, Object, Write, WriteError};
+pub use metadata::generate_name;
+pub use patch::Patch;
+pub(crate) use scale::scale_of;
+
+use crate::hooks::Reservation;
+use crate::{Registry, Reply, Request};
+
+/// The most that one object may take up in the store. It is etcd's default, so that what fits here fits upstream.
+pub const MAX_OBJECT_BYTES: usize = 1536 << 10;
+
+/// The result of an update or a patch.
+pub struct Written {
+    pub reply: Reply,
+    pub is_new: bool,
+}
+
+impl Registry {
+    fn context<'a>(&self, request: &Request<'a>) -> Context<'a> {
+        Context { now: self.clock.now(), user: request.user }
+    }
+
+    fn writer<'a>(&self, request: &Request<'a>, scope: Scope) -> Writer<'a> {
+        let (api_version, subresource) = (request.served.type_meta.api_version, request.subresource());
+        Writer { manager: request.manager, api_version, subresource, scope, now: self.clock.now() }
+    }
+
+    async fn reserve(
+        &self,
+        request: &Request<'_>,
+        object: &mut Map,
+        old: Option<&Map>,
+    ) -> Result<Option<Box<dyn Reservation>>, Status> {
+        match &request.served.hook {
+            Some(hook) if request.subresource().is_empty() => hook.before_write(self, request, object, old).await,
+            _ => Ok(None),
+        }
+    }
+
+    async fn settle<T>(
+        &self,
+        request: &Request<'_>,
+        reservation: Option<Box<dyn Reservation>>,
+        result: &Result<Option<T>, Status>,
+    ) where
+        T: Sync,
+    {
+        if let Some(reservation) = reservation {
+            reservation.settle(self, matches!(result, Ok(Some(_))) && !request.is_dry_run).await;
+        }
+    }
+
+    /// `None` if another write came first.
+    async fn commit(&self, write: Write) -> Result<Option<Change>, Status> {
+        match self.store.write(write).await {
+            Ok(change) => Ok(Some(change)),
+            Err(WriteError::Conflict) => Ok(None),
+            Err(WriteError::Closed) => Err(Status::new(Reason::ServiceUnavailable, "the server is shutting down")),
+            Err(failure @ WriteError::Backend(_)) => Err(Status::internal(failure)),
+        }
+    }
+
+    /// Puts `object` in the place of `stored`, unless that would change nothing. `None` if another write came first.
+    async fn replace(
+        &self,
+        request: &Request<'_>,
+        stored: &Arc<Object>,
+        object: &mut Map,
+    ) -> Result<Option<Arc<Object>>, Status> {
+        let encoded = encode_within_limit(request, object)?;
+        if encoded.body() == stored.body() {
+            Ok(Some(stored.clone()))
+        } else if request.is_dry_run {
+            Ok(Some(Arc::new(encoded.with_revision(stored.revision()))))
+        } else {
+            Ok(self.commit(Write::Replace(encoded, stored.revision())).await?.and_then(|change| change.new))
+        }
+    }
+
+    /// Changes the stored object directly, for an operation that has had its own admission and validation.
+    pub(crate) async fn rewrite(
+        &self,
+        request: &Request<'_>,
+        change: impl Fn(&Object, &mut Map) -> Result<(), Status>,
+    ) -> Result<Arc<Object>, Status> {
+        loop {
+            let stored = self.stored(request)?;
+            let mut object = request.served.decode(&stored)?;
+            change(&stored, &mut object)?;
+            if let Some(written) = self.replace(request, &stored, &mut object).await? {
+                return Ok(written);
+            }
+        }
+    }
+}
+
+/// As upstream does, this gives up the record of ownership before it gives up the write.
+fn encode_within_limit(request: &Request<'_>, object: &mut Map) -> Result<Object, Status> {
+    let encoded = request.served.encode(object);
+    if encoded.body().len() <= MAX_OBJECT_BYTES || request.is_dry_run {
+        return Ok(encoded);
+    }
+    let metadata = AnyObject::of(object).metadata();
+    if metadata.managed_fields().is_empty()
+        || metadata.managed_fields().iter().any(|entry| entry.operation() == "Apply")
+    {
+        let size = encoded.body().len();
+        return Err(Status::too_large(format_args!(
+            "the object takes {size} bytes, and the limit is {MAX_OBJECT_BYTES}"
+        )));
+    }
+    AnyObjectDraft::over(object).metadata().managed_fields().clear();
+    encode_within_limit(request, object)
+}
+
+fn refuse_if_any(request: &Request<'_>, object: &Map, problems: &Problems) -> Result<(), Status> {
+    if problems.is_empty() {
+        return Ok(());
+    }
+    Err(Status::invalid(request.served.qualified_kind(), &AnyObject::of(object).metadata().name(), problems.as_slice()))
+}
+
+pub(crate) fn check_preconditions(
+    request: &Request<'_>,
+    stored: &Object,
+    uid: Option<&str>,
+    version: Option<&str>,
+) -> Result<(), Status> {
+    let failed = |what, wanted, found| {
+        Err(request.conflict(format_args!(
+            "Precondition failed: {what} in precondition: {wanted}, {what} in object meta: {found}"
+        )))
+    };
+    match (uid, version) {
+        (Some(uid), _) if uid != stored.uid() => failed("UID", uid, stored.uid().to_owned()),
+        (_, Some(version)) if version.parse() != Ok(stored.revision()) => {
+            failed("ResourceVersion", version, stored.revision().to_string())
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,35 @@
+//! Who is asking.
+
+mod certificate;
+mod impersonate;
+mod token_file;
+
+use std::sync::Arc;
+
+pub(crate) use certificate::Peer;
+use coracle_object::{Reason, Status};
+use coracle_policy::User;
+use http::{HeaderMap, header};
+pub use token_file::{StaticTokens, TokenFileError};
+
+use crate::Server;
+
+impl Server {
+    /// A good certificate wins, then a good token. Only one who offers neither is anonymous.
+    pub(crate) fn authenticate(&self, peer: &Peer, headers: &HeaderMap) -> Result<Arc<User>, Status> {
+        let token = bearer_token(headers);
+        let proven = peer.user().or_else(|| self.tokens.user(token?));
+        let user = match proven {
+            Some(user) => user.clone(),
+            None if token.is_none() && !peer.has_certificate() => Arc::new(User::anonymous()),
+            None => return Err(Status::new(Reason::Unauthorized, "Unauthorized")),
+        };
+        Ok(impersonate::impersonated(&self.registry, &user, headers)?.map_or(user, Arc::new))
+    }
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&[u8]> {
+    let mut words = headers.get(header::AUTHORIZATION)?.as_bytes().trim_ascii().split(|byte| *byte == b' ');
+    words.next().filter(|scheme| scheme.eq_ignore_ascii_case(b"bearer"))?;
+    words.next().filter(|token| !token.is_empty())
+}

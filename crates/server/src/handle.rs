@@ -1,0 +1,111 @@
+//! The path of every request.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use coracle_object::{Reason, Status};
+use coracle_policy::User;
+use futures_util::future::BoxFuture;
+use http::request::Parts;
+use http::{HeaderValue, Method, header};
+use hyper::body::Incoming;
+
+use crate::authenticate::Peer;
+use crate::body::RequestBody;
+use crate::query::Query;
+use crate::response::{self, Response};
+use crate::route::Route;
+use crate::{Server, health, present, version};
+
+/// A request that has been authenticated and authorized.
+pub(crate) struct Call<'a> {
+    pub(crate) server: &'a Server,
+    pub(crate) head: &'a Parts,
+    pub(crate) query: &'a Query<'a>,
+    pub(crate) user: &'a User,
+}
+
+impl Server {
+    pub(crate) async fn respond(self: Arc<Self>, peer: Arc<Peer>, request: http::Request<Incoming>) -> Response {
+        if request.method() == Method::GET {
+            self.answer(peer, request).await
+        } else {
+            Finishing(Some(Box::pin(self.answer(peer, request)))).await
+        }
+    }
+
+    async fn answer(self: Arc<Self>, peer: Arc<Peer>, request: http::Request<Incoming>) -> Response {
+        let (head, body) = request.into_parts();
+        let (query, mut body) = (Query::parse(head.uri.query().unwrap_or_default()), RequestBody::new(body));
+        let result = self.dispatch(&peer, &head, &query, &mut body).await;
+        body.discard(head.version).await;
+        let mut response = result.unwrap_or_else(|status| present::refusal(&head, &query, &status));
+        response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
+        response
+    }
+
+    async fn dispatch(
+        &self,
+        peer: &Peer,
+        head: &Parts,
+        query: &Query<'_>,
+        body: &mut RequestBody,
+    ) -> Result<Response, Status> {
+        let user = self.authenticate(peer, &head.headers)?;
+        let path = percent_encoding::percent_decode_str(head.uri.path()).decode_utf8_lossy();
+        let route = Route::of(&head.method, &path, query);
+        self.registry.authorize(&user, &route.access())?;
+
+        let call = Call { server: self, head, query, user: &user };
+        let segments: Vec<&str> = match &route {
+            Route::Resource(resource) => return call.serve_resource(resource, body).await,
+            Route::Other { path, .. } => path.trim_matches('/').split('/').collect(),
+        };
+        match segments[..] {
+            [probe @ ("healthz" | "livez" | "readyz"), ref check @ ..] => Ok(health::probe(&call, probe, check)),
+            ["version"] => call.only_get().map(|()| version::version()),
+            _ => Ok(response::no_such_page()),
+        }
+    }
+}
+
+impl Call<'_> {
+    pub(crate) fn only_get(&self) -> Result<(), Status> {
+        if self.head.method == Method::GET { Ok(()) } else { Err(method_not_allowed()) }
+    }
+
+    /// Empty if it is missing or is not text.
+    pub(crate) fn header(&self, name: header::HeaderName) -> &str {
+        self.head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+}
+
+pub(crate) fn method_not_allowed() -> Status {
+    Status::new(Reason::MethodNotAllowed, "the server does not allow this method on the requested resource")
+}
+
+/// Goes on in the background if it is dropped. hyper drops a handler whose client has gone, and a write that stopped
+/// halfway could leave behind what it had reserved.
+struct Finishing(Option<BoxFuture<'static, Response>>);
+
+impl Future for Finishing {
+    type Output = Response;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Response> {
+        let Some(handler) = &mut self.0 else { return Poll::Pending };
+        let response = ready!(handler.as_mut().poll(context));
+        self.0 = None;
+        Poll::Ready(response)
+    }
+}
+
+impl Drop for Finishing {
+    fn drop(&mut self) {
+        if let (Some(handler), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
+            && !std::thread::panicking()
+        {
+            runtime.spawn(handler);
+        }
+    }
+}

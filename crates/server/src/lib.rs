@@ -1,0 +1,30 @@
+//! The API over the network. A request is authenticated, routed, authorized and then handed to the registry; what comes
+//! back is presented in the form that the client asked for.
+
+mod authenticate;
+mod body;
+mod connection;
+mod handle;
+mod health;
+mod negotiate;
+mod present;
+mod query;
+mod resource;
+mod response;
+mod route;
+mod tls;
+mod version;
+
+use std::sync::Arc;
+
+pub use authenticate::{StaticTokens, TokenFileError};
+pub use connection::serve;
+use coracle_registry::Registry;
+pub use tls::{Tls, TlsError};
+
+/// All that a request may need.
+pub struct Server {
+    pub registry: Arc<Registry>,
+    pub tls: Tls,
+    pub tokens: StaticTokens,
+}

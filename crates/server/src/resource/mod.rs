@@ -1,0 +1,144 @@
+//! The verbs of every resource, as HTTP.
+
+mod options;
+mod watch;
+
+use std::sync::Arc;
+
+use coracle_api::Shape;
+use coracle_api::meta::v1::{DeleteOptionsDraft, shape};
+use coracle_object::protobuf::TypeMeta;
+use coracle_object::{Map, Reason, Status, names};
+use coracle_registry::{Endpoint, Patch, Request, Served, Verb, Written};
+use http::header;
+
+use crate::body::{self, RequestBody};
+use crate::handle::{Call, method_not_allowed};
+use crate::negotiate::{Form, essence};
+use crate::present::Presenter;
+use crate::response::{self, Response};
+use crate::route::ResourceRoute;
+
+impl Call<'_> {
+    pub(crate) async fn serve_resource(
+        &self,
+        route: &ResourceRoute<'_>,
+        body: &mut RequestBody,
+    ) -> Result<Response, Status> {
+        let catalog = self.server.registry.catalog();
+        let Some(served) = catalog.by_resource(route.group, route.version, route.resource) else {
+            let is_known =
+                catalog.all().iter().any(|served| (served.group(), served.version()) == (route.group, route.version));
+            return if is_known { Err(no_such_resource()) } else { Ok(response::no_such_page()) };
+        };
+        let (endpoint, verb) = resolve(served, route)?;
+        let presenter = Presenter::new(self, served, Form::negotiate(self.head, self.query)?)?;
+        let request =
+            Request { endpoint, ..Request::new(served, route.namespace, route.name, self.user, self.manager()) };
+        let registry = &self.server.registry;
+        match verb {
+            Verb::Get => presenter.reply(200, registry.get(&request, self.revision(Reason::Unknown)?)?),
+            Verb::List => presenter.list(registry.list(served, &self.list_options(&request)?)?),
+            Verb::Watch => self.watch(served, &request, presenter),
+            _ => {
+                let (mut request, body) = (request, body.read().await?);
+                let result = self.write(verb, &mut request, &body, presenter).await;
+                let mut response =
+                    result.unwrap_or_else(|status| crate::present::refusal(self.head, self.query, &status));
+                response::add_warnings(&mut response, request.warnings.get_mut().as_slice());
+                Ok(response)
+            }
+        }
+    }
+
+    async fn write(
+        &self,
+        verb: Verb,
+        request: &mut Request<'_>,
+        body: &[u8],
+        presenter: Presenter,
+    ) -> Result<Response, Status> {
+        let registry = &self.server.registry;
+        let written = match verb {
+            Verb::Create => {
+                self.read_write_options(request, "CreateOptions", None)?;
+                Written { reply: registry.create(request, self.object_in(body, request)?).await?, is_new: true }
+            }
+            Verb::Update => {
+                self.read_write_options(request, "UpdateOptions", None)?;
+                registry.update(request, self.object_in(body, request)?).await?
+            }
+            Verb::Patch => {
+                let media_type = essence(self.header(header::CONTENT_TYPE));
+                if !Patch::MEDIA_TYPES.contains(&media_type) {
+                    return Err(body::unsupported_media(&Patch::MEDIA_TYPES.join(", ")));
+                }
+                self.read_write_options(request, "PatchOptions", Some(media_type))?;
+                registry
+                    .patch(request, &Patch::parse(media_type, body, self.query.flag("force") == Some(true))?)
+                    .await?
+            }
+            Verb::DeleteCollection => {
+                let (list, options) = (self.list_options(request)?, self.delete_options(request, body)?);
+                return presenter.list(registry.delete_collection(request, &list, &options).await?);
+            }
+            _ => {
+                let options = self.delete_options(request, body)?;
+                let (reply, is_gone) = registry.delete(request, &options).await?;
+                let is_pending = !is_gone && options.view().orphan_dependents() == Some(false);
+                return presenter.reply(if is_pending { 202 } else { 200 }, reply);
+            }
+        };
+        presenter.reply(if written.is_new { 201 } else { 200 }, written.reply)
+    }
+
+    fn object_in(&self, body: &[u8], request: &Request<'_>) -> Result<Map, Status> {
+        let Endpoint { type_meta: TypeMeta { api_version, kind }, record, .. } = *request.endpoint;
+        let accepts =
+            |stated: TypeMeta<'_>| ["", kind].contains(&stated.kind) && ["", api_version].contains(&stated.api_version);
+        let decoded = body::decode(body, body::media_of(self.header(header::CONTENT_TYPE))?, record, accepts);
+        let tolerated = decoded.and_then(|(object, oddities)| request.tolerate(&oddities).map(|()| object));
+        let version = api_version.rsplit('/').next().unwrap_or_default();
+        tolerated.map_err(|why| {
+            Status::bad_request(format_args!("{kind} in version {version:?} cannot be handled as a {kind}: {why}"))
+        })
+    }
+
+    /// From the body if there is one, and else from the URL.
+    fn delete_options(&self, request: &mut Request<'_>, body: &[u8]) -> Result<DeleteOptionsDraft, Status> {
+        let options = if body.is_empty() {
+            self.delete_options_in_query()?
+        } else {
+            let (media, record) = (body::media_of(self.header(header::CONTENT_TYPE))?, shape::DeleteOptions::RECORD);
+            let decoded = body::decode(body, media, record, |stated| ["", "DeleteOptions"].contains(&stated.kind));
+            DeleteOptionsDraft::from_map(
+                decoded.map_err(|why| Status::bad_request(format_args!("expected DeleteOptions: {why}")))?.0,
+            )
+        };
+        request.is_dry_run = options::dry_run("DeleteOptions", options.view().dry_run().texts())?;
+        Ok(options)
+    }
+}
+
+fn no_such_resource() -> Status {
+    Status::new(Reason::NotFound, "the server could not find the requested resource")
+}
+
+/// Checks that the URL has the shape that its kind and verb call for.
+fn resolve<'a>(served: &'a Arc<Served>, route: &ResourceRoute<'_>) -> Result<(&'a Endpoint, Verb), Status> {
+    let (has_name, has_namespace) = (!route.name.is_empty(), !route.namespace.is_empty());
+    let spans_namespaces = served.resource.namespaced && !has_namespace;
+    let is_misplaced = route.has_more || has_namespace && !served.resource.namespaced || spans_namespaces && has_name;
+    let endpoint = served.endpoint(route.subresource).filter(|_| !is_misplaced).ok_or_else(no_such_resource)?;
+    let fits = |verb: &Verb| match verb {
+        Verb::List | Verb::Watch => true,
+        _ if spans_namespaces => false,
+        Verb::Create => has_name != route.subresource.is_empty(),
+        Verb::DeleteCollection => true,
+        Verb::Get | Verb::Update | Verb::Patch | Verb::Delete => has_name,
+    };
+    let verb = route.verb.filter(|verb| endpoint.verbs.contains(verb)).filter(fits).ok_or_else(method_not_allowed)?;
+    names::path_segment(route.name)
+        .map_err(|flaw| Status::bad_request(format_args!("Name parameter invalid: {:?}: {flaw}", route.name)))?;
+    Ok((endpoint, verb))
+}

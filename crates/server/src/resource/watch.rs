@@ -1,0 +1,149 @@
+//! A watch as a stream of bytes: the present state if asked for, then changes, with bookmarks, until its time is up.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use coracle_object::{Problem, Reason, Status};
+use coracle_registry::{Event, Request, Served, WatchStart, Watching};
+use futures_util::Stream;
+use tokio::time::{Instant, Sleep, sleep_until};
+
+use super::options::refuse_if_any;
+use crate::handle::Call;
+use crate::present::{CHUNK_BYTES, EventEncoder, Presenter};
+use crate::response::{self, Response};
+
+const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
+/// A watch that sets no timeout gets one of these, so that clients do not all come back at once.
+const DEFAULT_SECONDS: std::ops::Range<u64> = 1800..3600;
+const MOST_SECONDS: u64 = 365 * 24 * 3600;
+
+impl Call<'_> {
+    pub(super) fn watch(
+        &self,
+        served: &Arc<Served>,
+        request: &Request<'_>,
+        presenter: Presenter,
+    ) -> Result<Response, Status> {
+        let (filter, seconds) = (self.filter(request)?, self.query.integer("timeoutSeconds")?);
+        let (asks_for_state, revision) = (self.send_initial_events()?, self.revision(Reason::Unknown)?);
+        let start = match (asks_for_state, revision) {
+            (Some(true), _) | (None, 0) => WatchStart::WithState(revision),
+            (Some(false), 0) => WatchStart::Now,
+            _ => WatchStart::After(revision),
+        };
+        let mut encoder = EventEncoder::new(presenter)?;
+        let watching = match self.server.registry.watch(served, filter, start) {
+            Ok(watching) => watching,
+            Err(status) => return Ok(response::whole(200, encoder.content_type(), encoder.error(&status)?)),
+        };
+
+        let seconds = seconds.filter(|seconds| *seconds != 0).map(|seconds| u64::try_from(seconds).unwrap_or(0));
+        let end = Instant::now()
+            + Duration::from_secs(seconds.unwrap_or_else(|| fastrand::u64(DEFAULT_SECONDS)).min(MOST_SECONDS));
+        let wants_bookmarks = self.query.flag("allowWatchBookmarks") == Some(true);
+        let phase = if matches!(start, WatchStart::WithState(_)) { Phase::State } else { Phase::Changes };
+        let mut stream =
+            WatchStream { watching, encoder, phase, wants_bookmarks, end, alarm: Box::pin(sleep_until(end)) };
+        stream.set_alarm();
+        Ok(response::streamed(stream.encoder.content_type(), stream))
+    }
+
+    fn send_initial_events(&self) -> Result<Option<bool>, Status> {
+        let (asked, matching) = (self.query.flag("sendInitialEvents"), self.query.text("resourceVersionMatch"));
+        let forbid = |holds: bool, why| holds.then(|| Problem::forbidden("resourceVersionMatch", why));
+        let is_other = !matches!(matching, "" | "NotOlderThan");
+        let problems = [
+            forbid(asked.is_some() && matching != "NotOlderThan", "must be NotOlderThan with sendInitialEvents"),
+            forbid(asked.is_none() && !matching.is_empty(), "is for a watch only with sendInitialEvents"),
+            forbid(!matching.is_empty() && !self.query.text("continue").is_empty(), "may not be given with continue"),
+            is_other.then(|| Problem::unsupported("resourceVersionMatch", matching, &["NotOlderThan"])),
+        ];
+        refuse_if_any("ListOptions", problems).map(|()| asked)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    State,
+    Changes,
+    Ended,
+}
+
+struct WatchStream {
+    watching: Watching,
+    encoder: EventEncoder,
+    phase: Phase,
+    wants_bookmarks: bool,
+    end: Instant,
+    /// Rings for the next bookmark, or at the end.
+    alarm: Pin<Box<Sleep>>,
+}
+
+impl WatchStream {
+    fn set_alarm(&mut self) {
+        if self.wants_bookmarks {
+            self.alarm.as_mut().reset(self.end.min(Instant::now() + BOOKMARK_INTERVAL));
+        }
+    }
+
+    fn next_of_state(&mut self) -> Result<Bytes, Status> {
+        let mut chunk = Vec::new();
+        while chunk.len() < CHUNK_BYTES && self.phase == Phase::State {
+            let event = self.watching.next_of_state().or_else(|| {
+                self.phase = Phase::Changes;
+                self.wants_bookmarks.then(|| self.watching.bookmark(self.watching.state_revision(), true))
+            });
+            chunk.extend_from_slice(&self.encode(event.as_slice())?);
+        }
+        Ok(chunk.into())
+    }
+
+    fn on_alarm(&mut self) -> Result<Bytes, Status> {
+        if self.alarm.deadline() >= self.end {
+            self.phase = Phase::Ended;
+        }
+        self.set_alarm();
+        let revision = self.watching.caught_up_to().filter(|_| self.wants_bookmarks);
+        self.encode(revision.map(|revision| self.watching.bookmark(revision, false)).as_slice())
+    }
+
+    fn encode(&mut self, events: &[Event]) -> Result<Bytes, Status> {
+        match events {
+            [event] => self.encoder.event(event),
+            _ => {
+                Ok(events.iter().map(|event| self.encoder.event(event)).collect::<Result<Vec<_>, _>>()?.concat().into())
+            }
+        }
+    }
+}
+
+impl Stream for WatchStream {
+    type Item = Result<Bytes, Status>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        loop {
+            let chunk = match self.phase {
+                Phase::Ended => return Poll::Ready(None),
+                Phase::State => self.next_of_state(),
+                Phase::Changes => match self.alarm.as_mut().poll(context) {
+                    Poll::Ready(()) => self.on_alarm(),
+                    Poll::Pending => match ready!(self.watching.poll_changes(context)) {
+                        Some(Ok(events)) => self.encode(&events),
+                        Some(Err(status)) => {
+                            self.phase = Phase::Ended;
+                            self.encoder.error(&status)
+                        }
+                        None => return Poll::Ready(None),
+                    },
+                },
+            };
+            if !chunk.as_ref().is_ok_and(Bytes::is_empty) {
+                return Poll::Ready(Some(chunk));
+            }
+        }
+    }
+}

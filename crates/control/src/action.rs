@@ -1,0 +1,123 @@
+//! The writes that a plan can ask for. Each goes through the whole pipeline, as a client's would.
+
+use std::sync::Arc;
+
+use coracle_api::core::v1::{BindingDraft, shape::Pod};
+use coracle_api::meta::v1::{DeleteOptionsDraft, ObjectMeta, OwnerReferenceDraft};
+use coracle_api::{AnyObject, Draft, Shape};
+use coracle_object::protobuf::TypeMeta;
+use coracle_object::{Map, Status, Text};
+use coracle_policy::User;
+use coracle_registry::{Registry, Request};
+use coracle_store::{Header, Object};
+
+use crate::Name;
+
+/// The object as it was written, where the reply was one.
+pub type Outcome = Result<Option<Arc<Object>>, Status>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Create {
+        kind: TypeMeta<'static>,
+        object: Map,
+    },
+    /// Fails if the object has changed since the resourceVersion that it carries.
+    Update {
+        kind: TypeMeta<'static>,
+        subresource: &'static str,
+        object: Map,
+    },
+    Delete {
+        kind: TypeMeta<'static>,
+        name: Name,
+        options: DeleteOptionsDraft,
+    },
+    Bind {
+        pod: Name,
+        uid: Text,
+        node: Text,
+    },
+}
+
+impl Action {
+    pub fn create<S: Shape>(object: Draft<S>) -> Self {
+        Self::Create { kind: S::TYPE, object: object.into_map() }
+    }
+
+    pub fn update<S: Shape>(object: Draft<S>) -> Self {
+        Self::Update { kind: S::TYPE, subresource: "", object: object.into_map() }
+    }
+
+    pub fn update_status<S: Shape>(object: Draft<S>) -> Self {
+        Self::Update { kind: S::TYPE, subresource: "status", object: object.into_map() }
+    }
+
+    /// Deletes this object, and not another that has since taken its name.
+    pub fn delete<S: Shape>(object: &Header) -> Self {
+        Self::delete_with(S::TYPE, Name::of(object), object.uid(), |_| {})
+    }
+
+    pub fn delete_with(
+        kind: TypeMeta<'static>,
+        name: Name,
+        uid: &str,
+        choose: impl FnOnce(&mut DeleteOptionsDraft),
+    ) -> Self {
+        let mut options = DeleteOptionsDraft::build(choose);
+        options.preconditions().edit().uid().set(uid);
+        Self::Delete { kind, name, options }
+    }
+
+    pub(crate) async fn perform(&self, registry: &Registry, user: &User, manager: &str) -> Outcome {
+        let catalog = registry.catalog();
+        let request = |kind: &TypeMeta<'_>, namespace, name| {
+            let served = catalog
+                .by_type(*kind)
+                .ok_or_else(|| Status::bad_request(format_args!("{} is not served", kind.kind)))?;
+            Ok::<_, Status>(Request::new(served, namespace, name, user, manager))
+        };
+        let reply = match self {
+            Self::Create { kind, object } => {
+                registry.create(&request(kind, names(object).0, "")?, object.clone()).await?
+            }
+            Self::Update { kind, subresource, object } => {
+                let (namespace, name) = names(object);
+                registry
+                    .update(&request(kind, namespace, name)?.to_subresource(subresource)?, object.clone())
+                    .await?
+                    .reply
+            }
+            Self::Delete { kind, name, options } => {
+                registry.delete(&request(kind, &name.namespace, &name.name)?, options).await?.0
+            }
+            Self::Bind { pod, uid, node } => {
+                let mut binding = BindingDraft::new();
+                binding.metadata().name().set(&pod.name);
+                binding.metadata().uid().set(uid);
+                binding.target().kind().set("Node");
+                binding.target().name().set(node);
+                let request = request(&Pod::TYPE, &pod.namespace, &pod.name)?.to_subresource("binding")?;
+                registry.create(&request, binding.into_map()).await?
+            }
+        };
+        Ok(reply.object().cloned())
+    }
+}
+
+fn names(object: &Map) -> (&str, &str) {
+    let metadata = AnyObject::of(object).metadata();
+    (*metadata.namespace(), *metadata.name())
+}
+
+/// What makes `owner`, of the kind `S`, the controller of an object.
+pub fn owner_reference<S: Shape>(owner: ObjectMeta<'_>) -> OwnerReferenceDraft {
+    OwnerReferenceDraft::build(|reference| {
+        reference.api_version().set(S::TYPE.api_version);
+        reference.kind().set(S::TYPE.kind);
+        reference.name().set(owner.name());
+        reference.uid().set(owner.uid());
+        reference.controller().set(true);
+        reference.block_owner_deletion().set(true);
+    })
+}

@@ -1,0 +1,84 @@
+//! The thin runner under every controller, the scheduler and the simulated nodes.
+//!
+//! A [`Controller`] reads the store and decides; it does no I/O and never waits. The runner works in rounds: it shows
+//! the controller every change, asks for a [`Plan`] for each key that is due, and performs all their actions together,
+//! so that they share a sync. A round begins only when the last one's writes are visible, and so a controller needs no
+//! record of what it expects to see.
+
+mod action;
+mod events;
+mod queue;
+mod runner;
+pub mod testing;
+
+pub use action::{Action, Outcome, owner_reference};
+use coracle_object::Text;
+use coracle_store::{Change, CollectionId, Header};
+pub use events::Notice;
+use jiff::Timestamp;
+pub use queue::Queue;
+pub use runner::{Identity, run};
+
+#[expect(unused_variables, reason = "a default that does nothing still names what it is given")]
+pub trait Controller: Send + 'static {
+    /// What a plan is made for; most often a [`Name`].
+    type Key: Clone + Ord + std::hash::Hash + std::fmt::Debug + Send + Sync;
+
+    fn identity(&self) -> Identity;
+
+    /// The collections whose changes it is shown. None at all stands for every one.
+    fn follows(&self) -> Vec<CollectionId>;
+
+    /// Forgets all that it knew, and queues every key. This runs first, and again if the controller falls too far
+    /// behind. The store may already hold changes that [`Controller::observe`] has yet to be shown.
+    fn start(&mut self, queue: &mut Queue<Self::Key>);
+
+    /// Queues the keys that a change bears on. It sees every change, so it should read headers and summaries only.
+    fn observe(&mut self, change: &Change, queue: &mut Queue<Self::Key>);
+
+    fn plan(&mut self, key: &Self::Key, now: Timestamp) -> Plan;
+
+    /// Learns how each action of a plan went, in their order, and says what is worth an Event.
+    /// If any failed, the runner queues the key again after a pause.
+    fn finished(
+        &mut self,
+        key: &Self::Key,
+        outcomes: &[(Action, Outcome)],
+        queue: &mut Queue<Self::Key>,
+    ) -> Vec<Notice> {
+        Vec::new()
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    /// Performed together, in no order. A step that must follow another belongs in a later plan.
+    pub actions: Vec<Action>,
+    /// Recorded if every action succeeds.
+    pub notices: Vec<Notice>,
+    /// When to plan again even if nothing changes. It replaces the time that the key's last plan gave.
+    pub again_at: Option<Timestamp>,
+}
+
+impl FromIterator<Action> for Plan {
+    fn from_iter<I: IntoIterator<Item = Action>>(actions: I) -> Self {
+        Self { actions: actions.into_iter().collect(), ..Self::default() }
+    }
+}
+
+/// An object's namespace and name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name {
+    pub namespace: Text,
+    pub name: Text,
+}
+
+impl Name {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    pub fn of(object: &Header) -> Self {
+        Self::new(object.namespace(), object.name())
+    }
+}

@@ -1,0 +1,115 @@
+use std::collections::{BTreeSet, VecDeque};
+use std::hash::Hash;
+
+use foldhash::{HashMap, HashSet};
+use jiff::{SignedDuration, Timestamp};
+
+/// Keys that are waiting for a plan. Each is in it at most once, so it is no larger than the cluster.
+pub struct Queue<K> {
+    ready: VecDeque<K>,
+    is_ready: HashSet<K>,
+    later: BTreeSet<(Timestamp, K)>,
+    due_at: HashMap<K, Timestamp>,
+    /// How many times in a row each key has failed.
+    failures: HashMap<K, u32>,
+}
+
+impl<K> Default for Queue<K> {
+    fn default() -> Self {
+        let (is_ready, due_at, failures) = Default::default();
+        Self { ready: VecDeque::new(), is_ready, later: BTreeSet::new(), due_at, failures }
+    }
+}
+
+impl<K: Clone + Ord + Hash> Queue<K> {
+    const FIRST_PAUSE: SignedDuration = SignedDuration::from_millis(5);
+    const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(1000);
+
+    pub fn add(&mut self, key: K) {
+        if self.is_ready.insert(key.clone()) {
+            self.ready.push_back(key);
+        }
+    }
+
+    /// Adds the key at `time`, unless it is already due sooner.
+    pub fn add_at(&mut self, key: K, time: Timestamp) {
+        if self.due_at.get(&key).is_none_or(|due| time < *due) {
+            self.cancel(&key);
+            self.due_at.insert(key.clone(), time);
+            self.later.insert((time, key));
+        }
+    }
+
+    fn cancel(&mut self, key: &K) {
+        if let Some(entry) = self.due_at.remove_entry(key) {
+            self.later.remove(&(entry.1, entry.0));
+        }
+    }
+
+    /// A plan takes in all that is known of its key, so popping one also cancels its timer.
+    pub(crate) fn pop(&mut self, now: Timestamp) -> Option<K> {
+        while let Some((_, key)) = self.later.first().filter(|(time, _)| *time <= now).cloned() {
+            self.cancel(&key);
+            self.add(key);
+        }
+        let key = self.ready.pop_front()?;
+        self.is_ready.remove(&key);
+        self.cancel(&key);
+        Some(key)
+    }
+
+    pub(crate) fn has_due(&self, now: Timestamp) -> bool {
+        !self.ready.is_empty() || self.next_due().is_some_and(|time| time <= now)
+    }
+
+    pub(crate) fn next_due(&self) -> Option<Timestamp> {
+        self.later.first().map(|(time, _)| *time)
+    }
+
+    /// Tries the key again after a pause that doubles with each failure in a row.
+    pub(crate) fn failed(&mut self, key: K, now: Timestamp) {
+        let count = self.failures.entry(key.clone()).or_default();
+        let pause = Self::FIRST_PAUSE.saturating_mul(1 << (*count).min(20)).min(Self::LONGEST_PAUSE);
+        *count += 1;
+        self.add_at(key, now.checked_add(pause).unwrap_or(now));
+    }
+
+    pub(crate) fn succeeded(&mut self, key: &K) {
+        self.failures.remove(key);
+    }
+}
+
+impl<K: Clone + Ord + Hash> Extend<K> for Queue<K> {
+    fn extend<I: IntoIterator<Item = K>>(&mut self, keys: I) {
+        keys.into_iter().for_each(|key| self.add(key));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(millis: i64) -> Timestamp {
+        Timestamp::from_millisecond(millis).unwrap()
+    }
+
+    #[test]
+    fn a_key_waits_once_and_for_its_earliest_time() {
+        let mut queue = Queue::default();
+        queue.extend(["b", "a", "b"]);
+        [30, 10, 20].into_iter().for_each(|time| queue.add_at("c", at(time)));
+        assert_eq!([0, 0, 9, 10, 99].map(|time| queue.pop(at(time))), [Some("b"), Some("a"), None, Some("c"), None]);
+    }
+
+    #[test]
+    fn pauses_double_until_a_success() {
+        let mut queue = Queue::default();
+        let pause = |queue: &mut Queue<&str>| {
+            queue.failed("a", at(0));
+            queue.next_due().inspect(|due| assert!(queue.pop(*due).is_some())).unwrap().as_millisecond()
+        };
+        assert_eq!([(); 3].map(|()| pause(&mut queue)), [5, 10, 20]);
+        queue.succeeded(&"a");
+        assert_eq!(pause(&mut queue), 5);
+    }
+}

@@ -1,0 +1,78 @@
+//! A cluster without a network, on a clock that moves only when told, for the tests of whatever runs on a runner.
+
+#![expect(clippy::unwrap_used, reason = "a test should stop where its own set-up fails")]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use coracle_api::{Draft, Shape};
+use coracle_clock::Clock;
+use coracle_policy::User;
+use coracle_registry::{Registry, Settings};
+use coracle_store::{Memory, Store};
+use jiff::Timestamp;
+
+use crate::{Action, Controller, Outcome};
+
+/// Each method that changes something returns once the controllers have settled.
+pub struct World {
+    pub registry: Arc<Registry>,
+}
+
+impl World {
+    pub async fn new() -> Self {
+        let clock = Clock::stopped_at(Timestamp::constant(1_700_000_000, 0));
+        let registry = Registry::new(Store::open(Memory).unwrap(), clock, Settings::default());
+        registry.bootstrap().await.unwrap();
+        Self { registry }
+    }
+
+    pub async fn start(&self, controller: impl Controller) {
+        tokio::spawn(crate::run(controller, &self.registry));
+        self.registry.clock().settled().await;
+    }
+
+    /// As an administrator.
+    pub async fn perform(&self, action: Action) -> Outcome {
+        let outcome = action.perform(&self.registry, &User::authenticated("tester", [User::MASTERS]), "test").await;
+        self.registry.clock().settled().await;
+        outcome
+    }
+
+    /// In `default`, if the kind has namespaces and the text names none.
+    pub async fn create<S: Shape>(&self, yaml: &str) {
+        let mut object = Draft::<S>::from_yaml(yaml).unwrap();
+        let metadata = coracle_api::AnyObjectDraft::over(object.as_map_mut()).metadata();
+        metadata.namespace().or(self.namespace::<S>());
+        self.perform(Action::create(object)).await.unwrap();
+    }
+
+    /// From `default`, if the kind has namespaces.
+    pub fn get<S: Shape>(&self, name: &str) -> Option<Draft<S>> {
+        self.registry.objects().get(self.namespace::<S>(), name).map(|stored| stored.decode())
+    }
+
+    pub fn all<S: Shape>(&self) -> Vec<Draft<S>> {
+        self.registry.objects().all().iter().map(|stored| stored.decode()).collect()
+    }
+
+    pub async fn edit<S: Shape>(&self, name: &str, change: impl FnOnce(&mut Draft<S>)) {
+        let mut object = self.get(name).unwrap();
+        change(&mut object);
+        self.perform(Action::update(object)).await.unwrap();
+    }
+
+    pub async fn advance(&self, seconds: u64) {
+        self.registry.clock().advance(Duration::from_secs(seconds)).await;
+    }
+
+    fn namespace<S: Shape>(&self) -> &'static str {
+        if self.registry.catalog().of::<S>().resource.namespaced { "default" } else { "" }
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        self.registry.store().close();
+    }
+}

@@ -1,0 +1,134 @@
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use coracle_clock::Clock;
+use coracle_registry::{Registry, Settings};
+use coracle_server::{Server, StaticTokens, Tls};
+use coracle_store::{Embedded, Folder, Memory, Store};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+
+use crate::authority::Authority;
+use crate::components::{self, Selection};
+use crate::{Cluster, Error, kubeconfig};
+
+/// Chooses how a [`Cluster`] is to run.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    data_dir: Option<PathBuf>,
+    listen: SocketAddr,
+    token_auth_file: Option<PathBuf>,
+    controllers: String,
+    pub(crate) nodes: usize,
+    pub(crate) node_monitor_grace_period: Duration,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            data_dir: None,
+            listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            token_auth_file: None,
+            controllers: "*".to_owned(),
+            nodes: 3,
+            node_monitor_grace_period: Duration::from_secs(50),
+        }
+    }
+}
+
+impl Builder {
+    /// Keeps the cluster in this folder, and takes up the one that is already there.
+    pub fn data_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { data_dir: Some(folder.into()), ..self }
+    }
+
+    /// Port 0 picks a free one.
+    pub fn listen(self, address: SocketAddr) -> Self {
+        Self { listen: address, ..self }
+    }
+
+    /// How many simulated nodes the cluster has.
+    pub fn nodes(self, count: usize) -> Self {
+        Self { nodes: count, ..self }
+    }
+
+    /// Which controllers run, by upstream's names and `scheduler`: `*`, `none`, `a,b`, or `*,-a`.
+    pub fn controllers(self, list: impl Into<String>) -> Self {
+        Self { controllers: list.into(), ..self }
+    }
+
+    /// Also lets in the users of this file, which has lines of `token,user,uid,"group,group"`.
+    pub fn token_auth_file(self, file: impl Into<PathBuf>) -> Self {
+        Self { token_auth_file: Some(file.into()), ..self }
+    }
+
+    /// How long a node may be silent before it counts as unreachable. The default is 50 seconds.
+    pub fn node_monitor_grace_period(self, period: Duration) -> Self {
+        Self { node_monitor_grace_period: period, ..self }
+    }
+
+    /// Returns once the cluster is ready. It must be called within a Tokio runtime.
+    pub async fn start(self) -> Result<Cluster, Error> {
+        // All that can be refused without touching the data folder is tried first.
+        let selection = Selection::parse(&self.controllers)?;
+        let tokens = self.token_auth_file.as_deref().map(read_tokens).transpose()?.unwrap_or_default();
+        let (listener, address) = listen(self.listen).await?;
+        let data_dir = self.data_dir.clone();
+        let (authority, store) =
+            tokio::task::spawn_blocking(move || open(data_dir.as_deref())).await.map_err(Error::new)??;
+
+        let settings = Settings { api_port: address.port(), ..Settings::default() };
+        let service_addresses = settings.service_ranges.iter().filter_map(|range| range.hosts().next());
+        let serving = authority.issue_for_server(service_addresses.chain([address.ip()]))?;
+        let tls = Tls::new(vec![serving.certificate_der()], serving.key_der(), authority.certificate_der()?)
+            .map_err(Error::new)?;
+        let url = format!("https://{address}");
+        let kubeconfig = kubeconfig::render(&url, &authority, &authority.issue_for_administrator()?);
+
+        let registry = Registry::new(store, Clock::running(), settings);
+        registry
+            .bootstrap()
+            .await
+            .map_err(|status| Error::new(format_args!("cannot make the cluster's first objects: {status}")))?;
+        let components = components::start(&registry, &selection, &self).await?;
+        let (stop, stopped) = watch::channel(false);
+        let server =
+            tokio::spawn(coracle_server::serve(Server { registry: registry.clone(), tls, tokens }, listener, stopped));
+        Ok(Cluster { registry, url, kubeconfig, components, server, stop })
+    }
+}
+
+fn read_tokens(file: &Path) -> Result<StaticTokens, Error> {
+    let text = std::fs::read(file)
+        .map_err(|cause| Error::new(format_args!("cannot read the token file {}: {cause}", file.display())))?;
+    StaticTokens::parse(&text).map_err(|cause| Error::new(format_args!("the token file {}, {cause}", file.display())))
+}
+
+/// Also gives the address that a client on this machine should dial.
+async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Error> {
+    let refusal = |cause: std::io::Error| match cause.kind() {
+        ErrorKind::AddrInUse => {
+            Error::new(format_args!("{address} is already in use: stop what listens there, or choose another port"))
+        }
+        _ => Error::new(format_args!("cannot listen on {address}: {cause}")),
+    };
+    let listener = TcpListener::bind(address).await.map_err(refusal)?;
+    let host = match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        host => host,
+    };
+    let port = listener.local_addr().map_err(refusal)?.port();
+    Ok((listener, SocketAddr::new(host, port)))
+}
+
+fn open(data_dir: Option<&Path>) -> Result<(Authority, Store), Error> {
+    let Some(path) = data_dir else { return Ok((Authority::generate()?, Store::open(Memory).map_err(Error::new)?)) };
+    let folder = Arc::new(Folder::lock(path).map_err(Error::new)?);
+    let authority = Authority::kept_in(&folder)?;
+    Ok((authority, Store::open(Embedded::open(folder).map_err(Error::new)?).map_err(Error::new)?))
+}

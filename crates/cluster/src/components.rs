@@ -1,0 +1,45 @@
+//! What runs beside the server, and which of it was asked for.
+
+use std::sync::Arc;
+
+use coracle_registry::Registry;
+use futures_util::future::BoxFuture;
+use tokio::task::JoinSet;
+
+use crate::{Builder, Error};
+
+struct Component {
+    /// Upstream's name, and then its older ones.
+    names: &'static [&'static str],
+    run: fn(&Arc<Registry>, &Builder) -> BoxFuture<'static, ()>,
+}
+
+const COMPONENTS: &[Component] = &[];
+
+pub(crate) struct Selection(Vec<&'static Component>);
+
+impl Selection {
+    /// A name that is given, with or without `-`, wins over `*`.
+    pub(crate) fn parse(list: &str) -> Result<Self, Error> {
+        let words: Vec<&str> = list.split(',').map(str::trim).filter(|word| !word.is_empty()).collect();
+        let is_known = |name: &str| COMPONENTS.iter().any(|component| component.names.contains(&name));
+        let is_word = |word: &&str| matches!(*word, "*" | "none") || is_known(word.strip_prefix('-').unwrap_or(word));
+        if let Some(unknown) = words.iter().find(|word| !is_word(word)) {
+            let known: Vec<&str> = COMPONENTS.iter().map(|component| component.names[0]).collect();
+            return Err(Error::new(format_args!("there is no controller {unknown:?}; there are {}", known.join(", "))));
+        }
+        let is_wanted = |component: &&Component| {
+            let named = words.iter().find(|word| component.names.contains(&word.strip_prefix('-').unwrap_or(word)));
+            named.map_or(words.contains(&"*"), |word| !word.starts_with('-'))
+        };
+        Ok(Self(COMPONENTS.iter().filter(is_wanted).collect()))
+    }
+}
+
+pub(crate) async fn start(
+    registry: &Arc<Registry>,
+    selection: &Selection,
+    options: &Builder,
+) -> Result<JoinSet<()>, Error> {
+    Ok(selection.0.iter().map(|component| (component.run)(registry, options)).collect())
+}

@@ -1,0 +1,77 @@
+//! A Kubernetes control plane inside your process.
+//!
+//! ```
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), coracle_cluster::Error> {
+//! let cluster = coracle_cluster::Cluster::builder().nodes(1).start().await?;
+//! assert!(cluster.kubeconfig().contains(cluster.url()));
+//! cluster.shutdown().await;
+//! # Ok(())
+//! # }
+//! ```
+
+#![warn(missing_docs)]
+
+mod authority;
+mod builder;
+mod components;
+mod error;
+mod kubeconfig;
+
+use std::sync::Arc;
+
+pub use builder::Builder;
+use coracle_registry::Registry;
+pub use error::Error;
+use tokio::sync::watch;
+use tokio::task::{JoinHandle, JoinSet};
+
+/// A running cluster. Dropping it stops it; [`Cluster::shutdown`] also waits until it has.
+pub struct Cluster {
+    registry: Arc<Registry>,
+    url: String,
+    kubeconfig: String,
+    components: JoinSet<()>,
+    server: JoinHandle<()>,
+    stop: watch::Sender<bool>,
+}
+
+impl Cluster {
+    /// By default a cluster keeps nothing, listens on a free port of 127.0.0.1, runs every controller, and has three
+    /// simulated nodes.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Where the API is served: `https://127.0.0.1:6443`.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The text of a kubeconfig for an administrator, with its credentials embedded.
+    pub fn kubeconfig(&self) -> &str {
+        &self.kubeconfig
+    }
+
+    /// Ends watches, lets other requests finish, and frees the port and the data folder. It takes under a second.
+    pub async fn shutdown(mut self) {
+        self.components.shutdown().await;
+        self.stop.send_replace(true);
+        let registry = self.registry.clone();
+        // Neither can fail except by a panic, which has already been printed.
+        let _ = tokio::task::spawn_blocking(move || registry.store().close()).await;
+        let _ = (&mut self.server).await;
+    }
+
+    /// For coracle's own command line. No promise of stability covers it.
+    #[doc(hidden)]
+    pub fn registry(&self) -> &Arc<Registry> {
+        &self.registry
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.registry.store().close();
+    }
+}

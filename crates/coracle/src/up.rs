@@ -1,0 +1,111 @@
+//! `coracle up`.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use coracle_cluster::Cluster;
+use jiff::SignedDuration;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{kubeconfig, say};
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Keep the cluster in this folder [default: $XDG_STATE_HOME/coracle]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Keep nothing on disk: the cluster is gone when it stops
+    #[arg(long, conflicts_with = "data_dir")]
+    ephemeral: bool,
+    /// Serve the API here; port 0 picks a free one
+    #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:6443")]
+    listen: SocketAddr,
+    /// Write an administrator's kubeconfig here once the cluster is ready [default: in the data folder]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// How many simulated nodes to have
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    nodes: usize,
+    /// Controllers to run, by upstream's names, and `scheduler`: `*`, `none`, `a,b` or `*,-a`
+    #[arg(long, value_name = "LIST", default_value = "*", allow_hyphen_values = true)]
+    controllers: String,
+    /// Also let in the users of this file, which has lines of token,user,uid,"group,group"
+    #[arg(long, value_name = "FILE")]
+    token_auth_file: Option<PathBuf>,
+    /// How long a node may be silent before it counts as unreachable
+    #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = positive_duration)]
+    node_monitor_grace_period: Duration,
+}
+
+fn positive_duration(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse::<SignedDuration>().ok().filter(SignedDuration::is_positive);
+    duration.map(SignedDuration::unsigned_abs).ok_or("expected a positive duration, such as 50s or 1h30m")
+}
+
+pub(crate) async fn run(options: Options) -> Result<()> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut running = None;
+    let result = tokio::select! {
+        failure = start_and_serve(&options, &mut running) => failure,
+        _ = interrupt.recv() => Ok(()),
+        _ = terminate.recv() => Ok(()),
+    };
+    if let Some(cluster) = running {
+        cluster.shutdown().await;
+    }
+    result
+}
+
+/// Returns only if something fails. The cluster is left in `running`, for the caller to shut down.
+async fn start_and_serve(options: &Options, running: &mut Option<Cluster>) -> Result<()> {
+    let data_dir =
+        (!options.ephemeral).then(|| options.data_dir.clone().map_or_else(default_data_dir, Ok)).transpose()?;
+    let mut scratch = None;
+    let kubeconfig = match (&options.kubeconfig, &data_dir) {
+        (Some(file), _) => file.clone(),
+        (None, Some(folder)) => folder.join("kubeconfig"),
+        (None, None) => scratch.insert(tempfile::TempDir::with_prefix("coracle-")?).path().join("kubeconfig"),
+    };
+    kubeconfig::check_replaceable(&kubeconfig)?;
+
+    let mut builder = Cluster::builder()
+        .listen(options.listen)
+        .nodes(options.nodes)
+        .controllers(&options.controllers)
+        .node_monitor_grace_period(options.node_monitor_grace_period);
+    if let Some(folder) = &data_dir {
+        builder = builder.data_dir(folder);
+    }
+    if let Some(file) = &options.token_auth_file {
+        builder = builder.token_auth_file(file);
+    }
+    let cluster = running.insert(builder.start().await?);
+    kubeconfig::write(&kubeconfig, cluster.kubeconfig())?;
+    greet(cluster, options.nodes, data_dir.as_deref(), &std::path::absolute(kubeconfig)?);
+    std::future::pending().await
+}
+
+fn default_data_dir() -> Result<PathBuf> {
+    let stated = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let state = stated.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+    Ok(state.context("there is no home folder to keep data in: give --data-dir or --ephemeral")?.join("coracle"))
+}
+
+fn greet(cluster: &Cluster, nodes: usize, data_dir: Option<&Path>, kubeconfig: &Path) {
+    say(format_args!("Kubernetes 1.34 is ready at {}", cluster.url()));
+    match nodes {
+        0 => say("It has no simulated nodes."),
+        1 => say("Its node is simulated: pods become Ready, but no container runs."),
+        _ => say(format_args!("Its {nodes} nodes are simulated: pods become Ready, but no container runs.")),
+    }
+    match data_dir {
+        Some(folder) => say(format_args!("Its data is kept in {}", folder.display())),
+        None => say("It keeps no data: all is gone when it stops."),
+    }
+    let quoted = shlex::try_quote(&kubeconfig.to_string_lossy()).map(String::from).unwrap_or_default();
+    say(format_args!(
+        "\nIn another terminal, try:\n  export KUBECONFIG={quoted}\n  kubectl get nodes,pods\n\nCtrl-C stops it."
+    ));
+}

@@ -35,9 +35,13 @@ impl Problems {
         }
     }
 
+    /// Past the limit nothing is copied or printed, as one large value may be at fault in any number of places.
     #[cold]
-    fn report(&mut self, kind: ProblemKind, place: Place<'_>, value: Option<Value>, detail: &dyn Display) {
-        self.push(Problem { kind, field: place.to_string(), value, detail: detail.to_string() });
+    fn report(&mut self, kind: ProblemKind, place: Place<'_>, value: &dyn Fn() -> Option<Value>, detail: &dyn Display) {
+        if self.0.len() < Self::LIMIT {
+            let value = value().map(Problem::abridge);
+            self.0.push(Problem { kind, field: place.to_string(), value, detail: detail.to_string() });
+        }
     }
 
     /// Reports the field if it is unset or empty. Otherwise the checks that follow apply to it.
@@ -45,7 +49,7 @@ impl Problems {
     pub fn require<'a, F: Presence<'a>>(&mut self, field: F) -> Check<'_, F::Present> {
         let present = field.if_present();
         if present.is_none() {
-            self.report(ProblemKind::Required, field.location(), None, &"");
+            self.report(ProblemKind::Required, field.location(), &|| None, &"");
         }
         Check { problems: self, subject: present }
     }
@@ -82,15 +86,15 @@ impl Problems {
     }
 
     pub fn required<'a>(&mut self, at: impl Located<'a>, detail: impl Display) {
-        self.report(ProblemKind::Required, at.location(), None, &detail);
+        self.report(ProblemKind::Required, at.location(), &|| None, &detail);
     }
 
     pub fn forbidden<'a>(&mut self, at: impl Located<'a>, detail: impl Display) {
-        self.report(ProblemKind::Forbidden, at.location(), None, &detail);
+        self.report(ProblemKind::Forbidden, at.location(), &|| None, &detail);
     }
 
     pub fn invalid<'a>(&mut self, at: impl Located<'a>, detail: impl Display) {
-        self.report(ProblemKind::Invalid, at.location(), at.shown(), &detail);
+        self.report(ProblemKind::Invalid, at.location(), &|| at.shown(), &detail);
     }
 
     pub fn unsupported<'a>(&mut self, at: impl Located<'a>, supported: &[&str]) {
@@ -98,20 +102,20 @@ impl Problems {
     }
 
     pub fn duplicate<'a>(&mut self, at: impl Located<'a>) {
-        self.report(ProblemKind::Duplicate, at.location(), at.shown(), &"");
+        self.report(ProblemKind::Duplicate, at.location(), &|| at.shown(), &"");
     }
 
     pub fn not_found<'a>(&mut self, at: impl Located<'a>) {
-        self.report(ProblemKind::NotFound, at.location(), at.shown(), &"");
+        self.report(ProblemKind::NotFound, at.location(), &|| at.shown(), &"");
     }
 
     pub fn too_long<'a>(&mut self, at: impl Located<'a>, most: usize) {
-        self.report(ProblemKind::TooLong, at.location(), None, &format_args!("may not be more than {most} bytes"));
+        self.report(ProblemKind::TooLong, at.location(), &|| None, &format_args!("may not be more than {most} bytes"));
     }
 
     pub fn too_many<'a>(&mut self, at: impl Located<'a>, count: usize, most: usize) {
         let detail = format_args!("must have at most {most} item{}", if most == 1 { "" } else { "s" });
-        self.report(ProblemKind::TooMany, at.location(), Some(Value::Int(count as i64)), &detail);
+        self.report(ProblemKind::TooMany, at.location(), &|| Some(Value::Int(count as i64)), &detail);
     }
 }
 

@@ -70,6 +70,12 @@ impl Problem {
         Self { kind: ProblemKind::NotSupported, ..Self::invalid(field, value, detail) }
     }
 
+    /// Drops the end of a text that is too long to be shown whole.
+    pub fn abridge(value: Value) -> Value {
+        let long = value.as_str().filter(|text| text.len() > Self::SHOWN_BYTES);
+        long.map(|text| text[..text.ceil_char_boundary(Self::SHOWN_BYTES)].into()).unwrap_or(value)
+    }
+
     /// The message without the field.
     pub fn body(&self) -> String {
         let mut body = self.kind.spellings().1.to_owned();

@@ -1,7 +1,7 @@
 use coracle_api::core::v1::{Container, PodTemplate, PodTemplateDraft, shape};
 use coracle_object::names;
 
-use crate::shared::metadata::{validate_finalizers, validate_metadata};
+use crate::shared::metadata::{next_generation_if, validate_finalizers, validate_metadata};
 use crate::shared::pod::{default_pod_template, prepare_pod_template, validate_pod_template, warn_pod_template};
 use crate::table::{self, Column};
 use crate::{Context, Problems, Resource, Strategy, Warnings};
@@ -24,9 +24,7 @@ impl Strategy for PodTemplates {
 
     fn prepare_update(&self, object: &mut PodTemplateDraft, old: PodTemplate<'_>, _: &Context<'_>) {
         prepare_pod_template(object.template(), Some(old.template()));
-        if object.view().template() != old.template() {
-            object.metadata().generation().set(old.metadata().generation().saturating_add(1));
-        }
+        next_generation_if(object.view().template() != old.template(), object.metadata());
     }
 
     fn validate(&self, object: PodTemplate<'_>, problems: &mut Problems) {

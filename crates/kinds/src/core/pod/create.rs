@@ -68,8 +68,10 @@ fn merge_into_term(term: &mut PodAffinityTermDraft, labels: &Map) {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
     use crate::core::pod::Pods;
     use crate::testing::Trial;
+    use crate::{Problems, Strategy};
 
     #[test]
     fn a_new_pod_is_pending_in_its_first_generation() {
@@ -106,5 +108,20 @@ mod tests {
         assert_eq!(expressions("spec.topologySpreadConstraints.0"), r#"[{"key":"a","operator":"In","values":["1"]}]"#);
         assert_eq!(expressions(term), r#"[{"key":"b","operator":"NotIn","values":["2"]}]"#);
         assert_eq!(created.problems, [""; 0]);
+    }
+
+    #[test]
+    fn a_refusal_does_not_grow_as_keys_times_a_labels_size() {
+        let (label, keys) = ("x".repeat(100_000), "a, ".repeat(2000));
+        let term = format!("{{labelSelector: {{}}, matchLabelKeys: [{keys}]}}");
+        let spec =
+            format!("{{affinity: {{podAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}}}");
+        let mut pod = PodDraft::from_yaml(&format!("{{metadata: {{labels: {{a: {label}}}}}, spec: {spec}}}")).unwrap();
+        merge_label_keys(&mut pod);
+        let mut problems = Problems::default();
+        Pods.validate(pod.view(), &mut problems);
+        let shown = problems.as_slice().iter().filter_map(|problem| problem.value.as_ref()?.as_str());
+        assert_eq!(problems.len(), Problems::LIMIT);
+        assert!(shown.map(str::len).all(|length| length < label.len() / 10));
     }
 }

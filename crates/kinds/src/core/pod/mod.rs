@@ -13,7 +13,7 @@ use coracle_merge::Scope;
 use coracle_object::{Text, ToText, names};
 
 use crate::seen::Seen;
-use crate::shared::metadata::validate_metadata;
+use crate::shared::metadata::{next_generation_if, validate_metadata};
 use crate::shared::pod::{
     Holder, adopt_apparmor_annotations, drop_gated_fields, validate_image, validate_pod_annotations, validate_pod_spec,
     validate_profiles_agree, warn_pod_spec,
@@ -37,6 +37,7 @@ impl Strategy for Pods {
 
     const SELECTABLE: &[Selectable<Self::Shape>] = &[
         ("spec.nodeName", |pod| Text::new(*pod.spec().node_name())),
+        // An older name for the same.
         ("spec.host", |pod| Text::new(*pod.spec().node_name())),
         ("spec.hostNetwork", |pod| pod.spec().host_network().to_smolstr()),
         ("spec.restartPolicy", |pod| Text::new(*pod.spec().restart_policy())),
@@ -141,9 +142,7 @@ fn validate_any_pod(pod: Pod<'_>, old: Option<Pod<'_>>, problems: &mut Problems)
 /// Ends the preparation of any update that can change the spec.
 fn settle_spec(pod: &mut PodDraft, old: Pod<'_>) {
     drop_gated_fields(pod.spec());
-    if pod.view().spec() != old.spec() {
-        pod.metadata().generation().set(old.metadata().generation().saturating_add(1));
-    }
+    next_generation_if(pod.view().spec() != old.spec(), pod.metadata());
 }
 
 /// Undoes all of an update but its name, version and field owners, so that a subresource can put its own part back.

@@ -15,6 +15,7 @@ pub(crate) const APPARMOR_PREFIX: &str = "container.apparmor.security.beta.kuber
 const SECCOMP_PREFIX: &str = "container.seccomp.security.alpha.kubernetes.io/";
 const POD_SECCOMP: &str = "seccomp.security.alpha.kubernetes.io/pod";
 
+const MAX_APPARMOR_BYTES: usize = 4095;
 const TYPES: [&str; 3] = ["Localhost", "RuntimeDefault", "Unconfined"];
 
 /// A profile of either sort, however it was written.
@@ -47,8 +48,6 @@ impl<'a> Profile<'a> {
         Self::of_apparmor_annotation(text).filter(|profile| profile.name.is_none_or(is_valid))
     }
 }
-
-const MAX_APPARMOR_BYTES: usize = 4095;
 
 fn unpadded(name: &str) -> Result<(), Flaw> {
     names::ensure(name == name.trim(), "must not be padded with whitespace")
@@ -111,6 +110,10 @@ pub(crate) fn validate_profiles_agree(
     if let (Some(field), Some(text)) = (*pod_context.seccomp_profile(), annotations.text(POD_SECCOMP)) {
         refuse_mismatch(field.cast(), Profile::of_seccomp_annotation(text), problems);
     }
+    // A name that is too long is refused as that, and not compared once for each container.
+    let is_short =
+        |profile: &AppArmorProfile<'_>| profile.localhost_profile().unwrap_or_default().len() <= MAX_APPARMOR_BYTES;
+    let pod_apparmor = pod_context.app_armor_profile().filter(is_short);
     for container in spec.all_containers() {
         let context = container.security_context().or_blank();
         if let (Some(field), Some(text)) =
@@ -122,7 +125,7 @@ pub(crate) fn validate_profiles_agree(
             continue;
         };
         let will_be_adopted = matches!(holder, Holder::Pod(_)) && Profile::adopted_from(text).is_some();
-        let inherited = pod_context.app_armor_profile().filter(|_| !will_be_adopted);
+        let inherited = pod_apparmor.filter(|_| !will_be_adopted);
         if let Some(field) = context.app_armor_profile().or(inherited) {
             refuse_mismatch(
                 field.at(context.app_armor_profile().place()),

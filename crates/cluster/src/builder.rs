@@ -23,6 +23,7 @@ pub struct Builder {
     listen: SocketAddr,
     token_auth_file: Option<PathBuf>,
     controllers: String,
+    pub(crate) is_rehearsal: bool,
     pub(crate) nodes: usize,
     pub(crate) node_monitor_grace_period: Duration,
 }
@@ -34,6 +35,7 @@ impl Default for Builder {
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             token_auth_file: None,
             controllers: "*".to_owned(),
+            is_rehearsal: false,
             nodes: 3,
             node_monitor_grace_period: Duration::from_secs(50),
         }
@@ -71,15 +73,23 @@ impl Builder {
         Self { node_monitor_grace_period: period, ..self }
     }
 
+    /// Runs on a copy of the data folder in memory, with only the controllers that admission waits for.
+    /// It is for coracle's own command line, and no promise of stability covers it.
+    #[doc(hidden)]
+    pub fn rehearsal(self) -> Self {
+        Self { is_rehearsal: true, listen: Self::default().listen, ..self }
+    }
+
     /// Returns once the cluster is ready. It must be called within a Tokio runtime.
     pub async fn start(self) -> Result<Cluster, Error> {
         // All that can be refused without touching the data folder is tried first.
         let selection = Selection::parse(&self.controllers)?;
         let tokens = self.token_auth_file.as_deref().map(read_tokens).transpose()?.unwrap_or_default();
         let (listener, address) = listen(self.listen).await?;
-        let data_dir = self.data_dir.clone();
-        let (authority, store) =
-            tokio::task::spawn_blocking(move || open(data_dir.as_deref())).await.map_err(Error::new)??;
+        let (data_dir, is_rehearsal) = (self.data_dir.clone(), self.is_rehearsal);
+        let (authority, store) = tokio::task::spawn_blocking(move || open(data_dir.as_deref(), is_rehearsal))
+            .await
+            .map_err(Error::new)??;
 
         let settings = Settings { api_port: address.port(), ..Settings::default() };
         let service_addresses = settings.service_ranges.iter().filter_map(|range| range.hosts().next());
@@ -126,9 +136,13 @@ async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Error>
     Ok((listener, SocketAddr::new(host, port)))
 }
 
-fn open(data_dir: Option<&Path>) -> Result<(Authority, Store), Error> {
-    let Some(path) = data_dir else { return Ok((Authority::generate()?, Store::open(Memory).map_err(Error::new)?)) };
-    let folder = Arc::new(Folder::lock(path).map_err(Error::new)?);
-    let authority = Authority::kept_in(&folder)?;
-    Ok((authority, Store::open(Embedded::open(folder).map_err(Error::new)?).map_err(Error::new)?))
+fn open(data_dir: Option<&Path>, is_rehearsal: bool) -> Result<(Authority, Store), Error> {
+    let folder =
+        data_dir.filter(|path| !is_rehearsal || path.exists()).map(Folder::lock).transpose().map_err(Error::new)?;
+    let Some(folder) = folder.filter(|folder| !is_rehearsal || !folder.is_new()) else {
+        return Ok((Authority::generate()?, Store::open(Memory).map_err(Error::new)?));
+    };
+    let (authority, backend) = (Authority::kept_in(&folder)?, Embedded::open(Arc::new(folder)).map_err(Error::new)?);
+    let store = if is_rehearsal { Store::open(backend.untouched()) } else { Store::open(backend) };
+    Ok((authority, store.map_err(Error::new)?))
 }

@@ -41,5 +41,6 @@ pub(crate) async fn start(
     selection: &Selection,
     options: &Builder,
 ) -> Result<JoinSet<()>, Error> {
-    Ok(selection.0.iter().map(|component| (component.run)(registry, options)).collect())
+    let runs = |component: &&&Component| !options.is_rehearsal || component.names.contains(&"serviceaccount");
+    Ok(selection.0.iter().filter(runs).map(|component| (component.run)(registry, options)).collect())
 }

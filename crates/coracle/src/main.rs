@@ -1,6 +1,7 @@
 //! The `coracle` command.
 
 mod kubeconfig;
+mod manifests;
 mod up;
 
 use std::io::Write;

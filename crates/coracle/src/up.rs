@@ -9,7 +9,7 @@ use coracle_cluster::Cluster;
 use jiff::SignedDuration;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{kubeconfig, say};
+use crate::{kubeconfig, manifests, say};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -34,6 +34,9 @@ pub(crate) struct Options {
     /// Also let in the users of this file, which has lines of token,user,uid,"group,group"
     #[arg(long, value_name = "FILE")]
     token_auth_file: Option<PathBuf>,
+    /// Apply a manifest file, a folder of them, or `-` for standard input, and show workloads becoming ready
+    #[arg(long, value_name = "PATH")]
+    apply: Vec<PathBuf>,
     /// How long a node may be silent before it counts as unreachable
     #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = positive_duration)]
     node_monitor_grace_period: Duration,
@@ -81,9 +84,29 @@ async fn start_and_serve(options: &Options, running: &mut Option<Cluster>) -> Re
     if let Some(file) = &options.token_auth_file {
         builder = builder.token_auth_file(file);
     }
+    let paths = options.apply.clone();
+    let manifests = tokio::task::spawn_blocking(move || manifests::read(&paths)).await??;
+    if !manifests.is_empty() {
+        // Whether a manifest is good can depend on what the cluster holds, and a bad one must change nothing.
+        let copy = builder.clone().rehearsal().start().await?;
+        let rehearsed = manifests::apply(copy.registry(), &manifests).await;
+        copy.shutdown().await;
+        rehearsed?;
+    }
+
     let cluster = running.insert(builder.start().await?);
+    let applied = manifests::apply(cluster.registry(), &manifests).await?;
+    drop(manifests);
     kubeconfig::write(&kubeconfig, cluster.kubeconfig())?;
     greet(cluster, options.nodes, data_dir.as_deref(), &std::path::absolute(kubeconfig)?);
+    for object in &applied {
+        say(format_args!("{object} applied"));
+        object
+            .warnings
+            .iter()
+            .for_each(|warning| say(format_args!("  Warning: {}", warning.replace(char::is_control, " "))));
+    }
+    manifests::follow(cluster.registry(), &applied).await;
     std::future::pending().await
 }
 
@@ -106,6 +129,6 @@ fn greet(cluster: &Cluster, nodes: usize, data_dir: Option<&Path>, kubeconfig: &
     }
     let quoted = shlex::try_quote(&kubeconfig.to_string_lossy()).map(String::from).unwrap_or_default();
     say(format_args!(
-        "\nIn another terminal, try:\n  export KUBECONFIG={quoted}\n  kubectl get nodes,pods\n\nCtrl-C stops it."
+        "\nIn another terminal, try:\n  export KUBECONFIG={quoted}\n  kubectl get nodes,pods\n\nCtrl-C stops it.\n"
     ));
 }

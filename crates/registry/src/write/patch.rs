@@ -50,6 +50,11 @@ impl Patch {
         Ok(Self { form, oddities })
     }
 
+    /// An apply of a configuration that has already been parsed, which takes over any field that it conflicts on.
+    pub fn forced_apply(config: Map) -> Self {
+        Self { form: Form::Apply { config, force: true }, oddities: Oddities::default() }
+    }
+
     pub(super) fn is_apply(&self) -> bool {
         matches!(self.form, Form::Apply { .. })
     }

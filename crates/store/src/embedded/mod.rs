@@ -39,6 +39,11 @@ impl Embedded {
         embedded.map_err(|cause| folder.damaged(cause))
     }
 
+    /// A backend that gives what this one holds, and keeps nothing: not a byte of the folder changes.
+    pub fn untouched(self) -> impl Backend {
+        Untouched(self)
+    }
+
     fn over(file: File, folder: Arc<Folder>) -> Result<Self, redb::Error> {
         let file = StagedFile::new(file)?;
         let mut builder = Database::builder();
@@ -105,6 +110,18 @@ impl Backend for Embedded {
 
     fn commit(&mut self, batch: &[Mutation<'_>]) -> Result<(), BackendError> {
         self.save(batch).map_err(|cause| BackendError(cause.to_string()))
+    }
+}
+
+struct Untouched(Embedded);
+
+impl Backend for Untouched {
+    fn load(&mut self, found: &mut Found<'_>) -> Result<Revision, BackendError> {
+        self.0.read(found).map_err(|cause| BackendError(self.0.folder.damaged(cause).to_string()))
+    }
+
+    fn commit(&mut self, _: &[Mutation<'_>]) -> Result<(), BackendError> {
+        Ok(())
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Notice {
     pub message: String,
     /// Set by the components that upstream has moved to the newer form of Event, such as the scheduler.
     pub action: Option<&'static str>,
+    /// Which of its plan's actions it tells of, if only one. See [`Plan::announce`](crate::Plan::announce).
+    pub tells_of: Option<usize>,
 }
 
 impl Notice {
@@ -41,7 +43,7 @@ impl Notice {
             reference.uid().set(about.uid());
             reference.resource_version().set(about.revision().to_smolstr());
         });
-        Self { regarding, is_warning: false, reason, message: message.into(), action: None }
+        Self { regarding, is_warning: false, reason, message: message.into(), action: None, tells_of: None }
     }
 
     pub fn warning(kind: TypeMeta<'_>, about: &Object, reason: &'static str, message: impl Into<String>) -> Self {
@@ -173,8 +175,8 @@ mod tests {
         let (mut recorder, regarding) =
             (Recorder::new("c"), ObjectReferenceDraft::from_yaml("{name: a, uid: u}").unwrap());
         for message in messages {
-            let notice =
-                Notice { regarding: regarding.clone(), is_warning: false, reason: "Made", message, action: None };
+            let regarding = regarding.clone();
+            let notice = Notice { regarding, is_warning: false, reason: "Made", message, action: None, tells_of: None };
             recorder.record(notice, Timestamp::constant(1_700_000_000, 0));
         }
         let summary = |event: &EventDraft| (event.view().message().to_string(), *event.view().count());

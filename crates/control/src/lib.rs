@@ -39,7 +39,7 @@ pub trait Controller: Send + 'static {
     fn plan(&mut self, key: &Self::Key, now: Timestamp) -> Plan;
 
     /// Learns how each action of a plan went, in their order, and says what is worth an Event.
-    /// If any failed, the runner queues the key again after a pause.
+    /// If any failed, the runner queues the key again: at once if it lost a race, and otherwise after a pause.
     fn finished(
         &mut self,
         key: &Self::Key,
@@ -58,6 +58,14 @@ pub struct Plan {
     pub notices: Vec<Notice>,
     /// When to plan again even if nothing changes. It replaces the time that the key's last plan gave.
     pub again_at: Option<Timestamp>,
+}
+
+impl Plan {
+    /// Adds an action, and a notice that is recorded if that one succeeds, however the others go.
+    pub fn announce(&mut self, action: Action, notice: Notice) {
+        self.notices.push(Notice { tells_of: Some(self.actions.len()), ..notice });
+        self.actions.push(action);
+    }
 }
 
 impl FromIterator<Action> for Plan {

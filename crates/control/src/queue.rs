@@ -24,6 +24,7 @@ impl<K> Default for Queue<K> {
 impl<K: Clone + Ord + Hash> Queue<K> {
     const FIRST_PAUSE: SignedDuration = SignedDuration::from_millis(5);
     const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(1000);
+    const PROMPT_RETRIES: u32 = 3;
 
     pub fn add(&mut self, key: K) {
         if self.is_ready.insert(key.clone()) {
@@ -74,6 +75,14 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         self.add_at(key, now.checked_add(pause).unwrap_or(now));
     }
 
+    /// Another writer came first, so a new plan will differ and need not wait, unless this keeps happening.
+    pub(crate) fn lost_race(&mut self, key: K, now: Timestamp) {
+        if self.failures.get(&key).is_none_or(|count| *count < Self::PROMPT_RETRIES) {
+            self.add(key.clone());
+        }
+        self.failed(key, now);
+    }
+
     pub(crate) fn succeeded(&mut self, key: &K) {
         self.failures.remove(key);
     }
@@ -99,6 +108,16 @@ mod tests {
         queue.extend(["b", "a", "b"]);
         [30, 10, 20].into_iter().for_each(|time| queue.add_at("c", at(time)));
         assert_eq!([0, 0, 9, 10, 99].map(|time| queue.pop(at(time))), [Some("b"), Some("a"), None, Some("c"), None]);
+    }
+
+    #[test]
+    fn only_the_first_few_lost_races_are_run_again_at_once() {
+        let mut queue = Queue::default();
+        let retries = [(); 4].map(|()| {
+            queue.lost_race("a", at(0));
+            queue.pop(at(0)).is_some()
+        });
+        assert_eq!((retries, queue.next_due()), ([true, true, true, false], Some(at(40))));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use coracle_clock::Busy;
-use coracle_object::Reason;
+use coracle_object::{Reason, Status};
 use coracle_policy::User;
 use coracle_registry::Registry;
 use coracle_store::{Watch, WatchEnded};
@@ -9,10 +9,13 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture, join_all};
 
 use crate::events::Recorder;
-use crate::{Action, Controller, Outcome, Plan, Queue};
+use crate::{Action, Controller, Notice, Outcome, Plan, Queue};
 
 /// A round takes no more plans once it has this many plans or actions.
 const ROUND: usize = 256;
+
+/// The most actions that are under way at once, however large a plan is. Each holds decoded objects.
+const IN_FLIGHT: usize = 1024;
 
 /// Who a controller's writes and Events come from.
 pub struct Identity {
@@ -104,8 +107,11 @@ impl<C: Controller> Runner<C> {
         if actions.is_empty() {
             tokio::task::consume_budget().await;
         }
-        let mut outcomes =
-            join_all(actions.into_iter().map(|action| action.perform(registry, user, manager))).await.into_iter();
+        let mut outcomes = Vec::with_capacity(actions.len());
+        for together in actions.chunks(IN_FLIGHT) {
+            outcomes.extend(join_all(together.iter().map(|action| action.perform(registry, user, manager))).await);
+        }
+        let mut outcomes = outcomes.into_iter();
         for (key, plan) in plans {
             self.conclude(key, plan, &mut outcomes);
         }
@@ -117,20 +123,29 @@ impl<C: Controller> Runner<C> {
         if let Some(time) = plan.again_at {
             self.queue.add_at(key.clone(), time);
         }
-        match outcomes.iter().find_map(|(_, outcome)| outcome.as_ref().err()) {
+
+        let failures: Vec<&Status> = outcomes.iter().filter_map(|(_, outcome)| outcome.as_ref().err()).collect();
+        let is_true = |notice: &Notice| match notice.tells_of.and_then(|action| outcomes.get(action)) {
+            Some((_, outcome)) => outcome.is_ok(),
+            None => failures.is_empty(),
+        };
+        notices.extend(plan.notices.into_iter().filter(is_true));
+        notices.into_iter().for_each(|notice| self.recorder.record(notice, now));
+
+        match failures.iter().find(|status| !is_lost_race(status)) {
+            None if failures.is_empty() => self.queue.succeeded(&key),
+            None => self.queue.lost_race(key, now),
             Some(status) => {
-                // These come of racing with another writer, or are the cluster's own policy at work.
-                use Reason::{AlreadyExists, Conflict, Forbidden, NotFound, ServiceUnavailable};
-                if !matches!(status.reason, AlreadyExists | Conflict | Forbidden | NotFound | ServiceUnavailable) {
+                // These two are the cluster's own policy at work, and its shutting down.
+                if !matches!(status.reason, Reason::Forbidden | Reason::ServiceUnavailable) {
                     tracing::warn!(?key, error = ?status.message, "a write by {} failed", self.identity.component);
                 }
                 self.queue.failed(key, now);
             }
-            None => {
-                notices.extend(plan.notices);
-                self.queue.succeeded(&key);
-            }
         }
-        notices.into_iter().for_each(|notice| self.recorder.record(notice, now));
     }
+}
+
+fn is_lost_race(status: &Status) -> bool {
+    matches!(status.reason, Reason::AlreadyExists | Reason::Conflict | Reason::NotFound)
 }

@@ -8,7 +8,9 @@
 //!
 //! Neither copies anything into structs: both are thin wrappers of a [`Map`](coracle_object::Map).
 
+mod conditions;
 mod draft;
+pub mod finalizers;
 mod metadata;
 mod own_codecs;
 mod place;

@@ -9,7 +9,7 @@ use coracle_object::protobuf::TypeMeta;
 use coracle_object::{Map, Status, Text};
 use coracle_policy::User;
 use coracle_registry::{Registry, Request};
-use coracle_store::{Header, Object};
+use coracle_store::{Header, Object, Revision};
 
 use crate::Name;
 
@@ -33,6 +33,12 @@ pub enum Action {
         name: Name,
         options: DeleteOptionsDraft,
     },
+    /// See [`Registry::expire`].
+    Expire {
+        kind: TypeMeta<'static>,
+        name: Name,
+        revision: Revision,
+    },
     Bind {
         pod: Name,
         uid: Text,
@@ -50,7 +56,11 @@ impl Action {
     }
 
     pub fn update_status<S: Shape>(object: Draft<S>) -> Self {
-        Self::Update { kind: S::TYPE, subresource: "status", object: object.into_map() }
+        Self::update_subresource("status", object)
+    }
+
+    pub fn update_subresource<S: Shape>(subresource: &'static str, object: Draft<S>) -> Self {
+        Self::Update { kind: S::TYPE, subresource, object: object.into_map() }
     }
 
     /// Deletes this object, and not another that has since taken its name.
@@ -90,6 +100,9 @@ impl Action {
             }
             Self::Delete { kind, name, options } => {
                 registry.delete(&request(kind, &name.namespace, &name.name)?, options).await?.0
+            }
+            Self::Expire { kind, name, revision } => {
+                return registry.expire(&request(kind, &name.namespace, &name.name)?, *revision).await.map(|()| None);
             }
             Self::Bind { pod, uid, node } => {
                 let mut binding = BindingDraft::new();

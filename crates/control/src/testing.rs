@@ -2,13 +2,13 @@
 
 #![expect(clippy::unwrap_used, reason = "a test should stop where its own set-up fails")]
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use coracle_api::{Draft, Shape};
 use coracle_clock::Clock;
 use coracle_policy::User;
-use coracle_registry::{Registry, Settings};
+use coracle_registry::{Registry, Settings, Stored};
 use coracle_store::{Memory, Store};
 use jiff::Timestamp;
 
@@ -69,6 +69,13 @@ impl World {
     fn namespace<S: Shape>(&self) -> &'static str {
         if self.registry.catalog().of::<S>().resource.namespaced { "default" } else { "" }
     }
+}
+
+/// An object as a plan would be given it, for tables of decisions. It gains its defaults, and keeps its uid and status.
+pub fn stored<S: Shape>(yaml: &str) -> Stored<S> {
+    static REGISTRY: LazyLock<Arc<Registry>> =
+        LazyLock::new(|| Registry::new(Store::open(Memory).unwrap(), Clock::running(), Settings::default()));
+    REGISTRY.objects().stand_in(Draft::from_yaml(yaml).unwrap())
 }
 
 impl Drop for World {

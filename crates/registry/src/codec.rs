@@ -1,6 +1,7 @@
 //! Between a value and its stored form: protobuf without the resourceVersion, beside a header.
 
-use coracle_api::{AnyObject, AnyObjectDraft};
+use coracle_api::meta::v1::shape::PartialObjectMetadata;
+use coracle_api::{AnyObject, AnyObjectDraft, Shape};
 use coracle_object::protobuf::wire::{self, Reader};
 use coracle_object::protobuf::{self, Source, TypeMeta};
 use coracle_object::{Map, Status, Text, ToText};
@@ -27,6 +28,17 @@ impl Served {
         let version = (stored.revision() > 0).then(|| stored.revision().to_smolstr());
         AnyObjectDraft::over(&mut object).metadata().resource_version().set(version);
         Ok(object)
+    }
+
+    /// Its `metadata.finalizers`, which are read once and without decoding the rest of it.
+    pub fn finalizers<'a>(&self, stored: &'a Object) -> &'a [Text] {
+        struct Finalizers(Box<[Text]>);
+        let read = || {
+            let object = protobuf::decode(stored.body(), PartialObjectMetadata::RECORD, Source::Store);
+            let object = object.unwrap_or_default();
+            Finalizers(AnyObject::of(&object).metadata().finalizers().texts().map(Text::new).collect())
+        };
+        &stored.memo(read).0
     }
 
     /// The stored form of `object`, whose resourceVersion this clears.

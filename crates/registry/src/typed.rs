@@ -93,6 +93,13 @@ impl<S: Shape> Objects<S> {
         (object.collection() == self.collection()).then(typed)
     }
 
+    /// `object` with its defaults, as if it were stored just as it is. It is neither checked nor written.
+    pub fn stand_in(&self, mut object: Draft<S>) -> Stored<S> {
+        self.served.rules.default(object.as_map_mut());
+        let object = Arc::new(self.served.encode(object.as_map_mut()));
+        Stored { object, served: self.served.clone(), shape: PhantomData }
+    }
+
     /// The object before and after a change, if the change is to this kind.
     pub fn sides(&self, change: &Change) -> Option<[Option<Stored<S>>; 2]> {
         let sides = [&change.old, &change.new].map(|side| self.cast(side.as_ref()?));

@@ -73,6 +73,11 @@ impl Snapshot {
         self.objects.get(namespace, name)
     }
 
+    /// The objects of this name, in any namespace.
+    pub fn named(&self, name: &str) -> impl Iterator<Item = &Arc<Object>> {
+        self.objects.namespaces.values().filter_map(move |names| names.get(name))
+    }
+
     /// How many objects one namespace holds, or all of them.
     pub fn count(&self, namespace: Option<&str>) -> usize {
         let in_one = |namespace: &str| self.objects.namespaces.get(&Namespace(namespace.into())).map_or(0, OrdMap::len);

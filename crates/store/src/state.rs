@@ -112,7 +112,11 @@ pub(crate) struct Index(HashMap<Text, BTreeSet<ByKey>>);
 
 impl Index {
     pub(crate) fn get(&self, key: &str) -> Vec<Arc<Object>> {
-        self.0.get(key).into_iter().flatten().map(|entry| entry.0.clone()).collect()
+        self.iter(key).cloned().collect()
+    }
+
+    pub(crate) fn iter(&self, key: &str) -> impl Iterator<Item = &Arc<Object>> {
+        self.0.get(key).into_iter().flatten().map(|entry| &entry.0)
     }
 
     fn insert(&mut self, key: &str, object: &Arc<Object>) {

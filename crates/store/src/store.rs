@@ -108,6 +108,11 @@ impl Store {
         self.state.read().by_owner.get(uid)
     }
 
+    /// Whether any of those passes `test`, which runs under the store's lock and so must not call the store.
+    pub fn owns_any(&self, uid: &str, test: impl FnMut(&Arc<Object>) -> bool) -> bool {
+        self.state.read().by_owner.iter(uid).any(test)
+    }
+
     /// The objects that are bound to `node`, in order, and the revision at which they were.
     pub fn on_node(&self, collection: CollectionId, node: &str) -> (Revision, Vec<Arc<Object>>) {
         let state = self.state.read();

@@ -1,5 +1,6 @@
 use coracle_api::At;
 use coracle_api::core::v1::{Namespace, NamespaceDraft, shape};
+use coracle_api::finalizers::NAMESPACE_CONTENT;
 use coracle_merge::Scope;
 use coracle_object::names;
 
@@ -10,9 +11,6 @@ use crate::{Context, Problems, Resource, Strategy, Subresources, Update};
 
 /// Lets a label selector pick a namespace by its name.
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
-
-/// Stands until the namespace has been emptied.
-const CONTENT_FINALIZER: &str = "kubernetes";
 
 pub(super) struct Namespaces;
 
@@ -38,8 +36,8 @@ impl Strategy for Namespaces {
     fn prepare_create(&self, namespace: &mut NamespaceDraft, _: &Context<'_>) {
         namespace.status().reset();
         namespace.status().phase().set("Active");
-        if !namespace.view().spec().finalizers().contains(CONTENT_FINALIZER) {
-            namespace.spec().finalizers().push(CONTENT_FINALIZER);
+        if !namespace.view().spec().finalizers().contains(NAMESPACE_CONTENT) {
+            namespace.spec().finalizers().push(NAMESPACE_CONTENT);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use coracle_api::finalizers::{FOREGROUND, NAMESPACE_CONTENT, ORPHAN};
 use coracle_api::meta::v1::{ManagedFieldsEntry, ObjectMeta, ObjectMetaDraft, OwnerReference};
 use coracle_api::{At, Entries, Items};
 use coracle_object::names::{self, Flaw, Rule};
@@ -12,7 +13,7 @@ use crate::Problems;
 pub(crate) type Texts<'a> = Entries<'a, At<'a, &'a str>>;
 
 const MAX_ANNOTATION_BYTES: usize = 256 << 10;
-const STANDARD_FINALIZERS: [&str; 3] = ["kubernetes", "orphan", "foregroundDeletion"];
+const STANDARD_FINALIZERS: [&str; 3] = [NAMESPACE_CONTENT, ORPHAN, FOREGROUND];
 
 /// The name follows `rule`, and each finalizer is a standard one or has a domain. Nearly every built-in kind asks this.
 pub(crate) fn validate_metadata(metadata: ObjectMeta<'_>, rule: Rule, problems: &mut Problems) {
@@ -90,7 +91,7 @@ pub fn validate_any_metadata(metadata: ObjectMeta<'_>, namespaced: bool, problem
     for finalizer in finalizers.iter() {
         problems.always(finalizer.at(finalizers.place())).check(names::qualified_name);
     }
-    if finalizers.contains("orphan") && finalizers.contains("foregroundDeletion") {
+    if finalizers.contains(ORPHAN) && finalizers.contains(FOREGROUND) {
         problems.invalid(finalizers, "may not hold both orphan and foregroundDeletion");
     }
     problems.optional(metadata.managed_fields()).each(validate_managed_fields_entry);

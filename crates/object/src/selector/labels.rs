@@ -68,6 +68,11 @@ impl Requirement {
         &self.key
     }
 
+    /// The only values that pass, if they can be listed.
+    pub fn allowed_values(&self) -> Option<&[Text]> {
+        matches!(self.operator, Operator::Equals | Operator::In).then_some(&self.values)
+    }
+
     /// Whether an object passes that has `label` under this key.
     pub fn matches(&self, label: Option<&str>) -> bool {
         let listed =

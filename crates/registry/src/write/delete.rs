@@ -2,20 +2,18 @@
 
 use std::sync::Arc;
 
+use coracle_api::finalizers::{FOREGROUND, ORPHAN};
 use coracle_api::meta::v1::{DeleteOptions, DeleteOptionsDraft, ObjectMetaDraft};
 use coracle_api::{AnyObject, AnyObjectDraft};
 use coracle_kinds::Dependents;
 use coracle_object::{Details, Map, Problem, Qualified, Reason, Status};
-use coracle_store::{Object, Write};
+use coracle_store::{Object, Revision, Write};
 use futures_util::future::join_all;
 use jiff::Timestamp;
 
 use super::check_preconditions;
 use crate::admission::{Attempt, Operation};
 use crate::{ListOptions, Listing, Registry, Reply, Request, Served};
-
-const ORPHAN: &str = "orphan";
-const FOREGROUND: &str = "foregroundDeletion";
 
 /// How many objects of a collection are deleted together.
 const BATCH: usize = 256;
@@ -93,6 +91,14 @@ impl Registry {
             }
         }
         Ok(listing)
+    }
+
+    /// Removes the object if it is still at `revision`, as the end of a time to live does: nothing may refuse it.
+    pub async fn expire(&self, request: &Request<'_>, revision: Revision) -> Result<(), Status> {
+        if let Some(stored) = self.stored(request).ok().filter(|stored| stored.revision() == revision) {
+            self.commit(Write::Delete(stored)).await?;
+        }
+        Ok(())
     }
 
     /// Takes the object out of the store. Gives its last state, or `None` if another write came first.

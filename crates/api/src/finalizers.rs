@@ -1,0 +1,10 @@
+//! The finalizers that the server sets and a controller clears.
+
+/// Stands until no object names this one as an owner.
+pub const ORPHAN: &str = "orphan";
+
+/// Stands until the dependents that block this object's deletion have gone.
+pub const FOREGROUND: &str = "foregroundDeletion";
+
+/// Stands in a Namespace's spec until it has been emptied.
+pub const NAMESPACE_CONTENT: &str = "kubernetes";

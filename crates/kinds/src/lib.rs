@@ -6,11 +6,15 @@ mod apps;
 mod choice;
 mod coordination;
 mod core;
+mod discovery;
 mod kind;
+mod networking;
+mod node;
 mod problems;
 mod rbac;
 mod seen;
 mod shared;
+mod storage;
 mod strategy;
 pub mod table;
 #[cfg(test)]
@@ -20,6 +24,7 @@ pub use core::service;
 pub use kind::{Action, Kind, Rules, ScaleRules, Subresource, UpdateRules};
 pub use problems::{Problems, Warnings};
 pub use shared::metadata::{validate_any_metadata, validate_metadata_update};
+pub use storage::is_default_storage_class;
 pub use strategy::{Context, Dependents, Resource, Scaled, Strategy, Subresources, Update};
 
 /// Every kind that is served, in the order that discovery lists their groups.
@@ -27,8 +32,12 @@ pub fn built_in() -> Vec<Kind> {
     let groups = [
         core::kinds(), //
         apps::kinds(),
+        networking::kinds(),
         rbac::kinds(),
+        storage::kinds(),
         coordination::kinds(),
+        node::kinds(),
+        discovery::kinds(),
     ];
     groups.into_iter().flatten().collect()
 }

@@ -59,11 +59,8 @@ impl<S: Shape> Column<S> {
     }
 
     pub fn name() -> Self {
-        let mut column = Self::text("Name", "The object's name.", |object| {
-            object.cast::<PartialObjectMetadata>().metadata().name().to_string()
-        });
-        column.heading.format = "name";
-        column
+        let cell = |object: View<'_, S>| object.cast::<PartialObjectMetadata>().metadata().name().to_string();
+        Self::text("Name", "The object's name.", cell).of_names()
     }
 
     pub fn age() -> Self {
@@ -75,6 +72,12 @@ impl<S: Shape> Column<S> {
             created(object).map(|at| time::format(at, Precision::Second).into()).unwrap_or_default()
         };
         Self::text("Created At", "When it was created.", cell).declared_as("date")
+    }
+
+    /// Its cells are names, which kubectl may put a kind in front of.
+    pub fn of_names(mut self) -> Self {
+        self.heading.format = "name";
+        self
     }
 
     /// Shows only with `-o wide`.
@@ -136,6 +139,15 @@ pub fn or_unset(text: Option<&str>) -> String {
 /// `a,b,c`
 pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(",")
+}
+
+/// How many items [`abridged`] shows.
+pub const ABRIDGED_ITEMS: usize = 3;
+
+/// `a,b,c + 2 more...`, for a list of `count` that begins with `items`.
+pub fn abridged<T: ToString>(items: impl IntoIterator<Item = T>, count: usize) -> String {
+    let shown = joined(items.into_iter().take(ABRIDGED_ITEMS));
+    if count > ABRIDGED_ITEMS { format!("{shown} + {} more...", count - ABRIDGED_ITEMS) } else { shown }
 }
 
 /// `app=web,tier=gold`, or `<none>`.

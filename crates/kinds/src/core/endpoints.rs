@@ -3,10 +3,8 @@ use coracle_object::names;
 
 use crate::shared::metadata::validate_metadata;
 use crate::shared::network::{PROTOCOLS, endpoint_ip, port_number, warn_ip};
-use crate::table::{Column, joined};
+use crate::table::{Column, abridged};
 use crate::{Problems, Resource, Strategy, Warnings};
-
-const SHOWN_ADDRESSES: usize = 3;
 
 pub(super) struct EndpointLists;
 
@@ -73,9 +71,8 @@ fn summary(endpoints: Endpoints<'_>) -> String {
     if subsets.is_empty() {
         return "<none>".to_owned();
     }
-    let shown = joined(subsets.iter().flat_map(ready_targets).take(SHOWN_ADDRESSES));
     let count: usize = subsets.iter().map(|subset| subset.addresses().len() * subset.ports().len().max(1)).sum();
-    if count > SHOWN_ADDRESSES { format!("{shown} + {} more...", count - SHOWN_ADDRESSES) } else { shown }
+    abridged(subsets.iter().flat_map(ready_targets), count)
 }
 
 fn ready_targets(subset: EndpointSubset<'_>) -> impl Iterator<Item = String> {

@@ -16,6 +16,7 @@ mod secret;
 pub mod service;
 mod service_account;
 
+pub(crate) use self::persistent_volume::validate_inline_volume;
 use crate::Kind;
 
 pub(crate) fn kinds() -> Vec<Kind> {

@@ -54,6 +54,20 @@ pub(crate) fn next_generation_if(is_changed: bool, metadata: &mut ObjectMetaDraf
     }
 }
 
+/// For a status that may change no metadata but its own entry in `managedFields`.
+pub(crate) fn keep_metadata(metadata: &mut ObjectMetaDraft, old: ObjectMeta<'_>) {
+    metadata.labels().set(old.labels());
+    metadata.annotations().set(old.annotations());
+    metadata.finalizers().set(old.finalizers());
+    metadata.owner_references().set(old.owner_references());
+    metadata.deletion_timestamp().set(old.deletion_timestamp());
+}
+
+/// The size of all keys and values together.
+pub(crate) fn total_bytes(texts: Texts<'_>) -> usize {
+    texts.iter().map(|(key, value)| key.len() + value.len()).sum()
+}
+
 pub(crate) fn validate_labels(labels: Texts<'_>, problems: &mut Problems) {
     for (key, value) in labels.as_map().iter() {
         problems.always(labels.place().holding(key.as_str())).check(names::qualified_name);
@@ -65,7 +79,7 @@ pub(crate) fn validate_annotations(annotations: Texts<'_>, problems: &mut Proble
     for key in annotations.keys() {
         problems.always(annotations.place().holding(key)).check(|key| names::qualified_name(&key.to_lowercase()));
     }
-    if annotations.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_ANNOTATION_BYTES {
+    if total_bytes(annotations) > MAX_ANNOTATION_BYTES {
         problems.too_long(annotations, MAX_ANNOTATION_BYTES);
     }
 }

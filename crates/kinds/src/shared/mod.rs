@@ -3,10 +3,12 @@
 pub(crate) mod claim;
 #[cfg_attr(not(test), expect(dead_code, reason = "no kind that is served so far checks them"))]
 pub(crate) mod conditions;
+pub(crate) mod domain;
 pub(crate) mod file_path;
 pub(crate) mod int_or_percent;
 pub(crate) mod json_annotation;
 pub(crate) mod label_selector;
+pub(crate) mod load_balancer;
 pub(crate) mod metadata;
 pub(crate) mod network;
 pub(crate) mod node_selector;

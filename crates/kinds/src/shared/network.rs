@@ -19,7 +19,6 @@ pub(crate) fn legacy_ip(text: &str) -> Result<IpAddr, Flaw> {
 }
 
 /// Only the canonical spelling.
-#[cfg_attr(not(test), expect(dead_code, reason = "no kind that is served so far has such a field"))]
 pub(crate) fn strict_ip(text: &str) -> Result<IpAddr, Flaw> {
     legacy_ip(text).and_then(|address| spelled_as(text, address))
 }

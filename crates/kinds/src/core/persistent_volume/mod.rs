@@ -1,5 +1,6 @@
 //! PersistentVolume.
 
+mod inline;
 mod sources;
 
 use coracle_api::core::v1::{
@@ -8,6 +9,7 @@ use coracle_api::core::v1::{
 use coracle_merge::Scope;
 use coracle_object::names;
 
+pub(crate) use self::inline::validate_inline_volume;
 use crate::shared::claim::{
     CLASS_ANNOTATION, VOLUME_MODES, abbreviated_modes, validate_access_modes, warn_class_annotation,
 };

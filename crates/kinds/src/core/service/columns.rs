@@ -1,8 +1,7 @@
-use std::collections::BTreeSet;
-
 use coracle_api::core::v1::{Service, shape};
 
 use super::needs::{is_load_balancer, needs_cluster_ip};
+use crate::shared::load_balancer::ingress_points;
 use crate::table::{Column, joined, labels, or_none};
 
 pub(super) fn all() -> Vec<Column<shape::Service>> {
@@ -24,10 +23,7 @@ fn external_addresses(service: Service<'_>) -> String {
     if !needs_cluster_ip(spec) {
         return spec.external_name().to_string();
     }
-    let ingresses = service.status().load_balancer().ingress().iter();
-    let balanced: BTreeSet<&str> = ingresses
-        .filter_map(|ingress| [*ingress.ip(), *ingress.hostname()].into_iter().find(|text| !text.is_empty()))
-        .collect();
+    let balanced = ingress_points(service.status().load_balancer());
     let all = joined(balanced.into_iter().chain(spec.external_ips().texts()));
     if all.is_empty() && is_load_balancer(spec) { "<pending>".to_owned() } else { or_none(all) }
 }

@@ -4,6 +4,7 @@ use coracle_object::names;
 
 use super::needs::is_load_balancer;
 use super::validation::BALANCERS_ONLY;
+use crate::shared::load_balancer::not_an_address;
 use crate::shared::metadata::validate_finalizers;
 use crate::shared::network::{legacy_ip, warn_ip};
 use crate::{Context, Problems, Update, Warnings};
@@ -39,8 +40,7 @@ fn validate_ingress(ingress: LoadBalancerIngress<'_>, problems: &mut Problems) {
         problems.always(ingress.ip()).check(legacy_ip);
         problems.require(ingress.ip_mode()).one_of(&["Proxy", "VIP"]);
     }
-    let is_name = |name| legacy_ip(name).is_err();
-    problems.optional(ingress.hostname()).check(names::dns_subdomain).must(is_name, "must be a name, not an address");
+    problems.optional(ingress.hostname()).check(names::dns_subdomain).check(not_an_address);
 }
 
 #[cfg(test)]

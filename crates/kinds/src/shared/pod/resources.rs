@@ -24,11 +24,7 @@ pub(super) fn validate_container_resources<'a>(
 }
 
 pub(super) fn validate_pod_resources<'a>(spec: PodSpec<'a>, claims: &Seen<&'a str>, problems: &mut Problems) {
-    if !spec.overhead().is_empty() {
-        // Upstream judges overhead as the limits of a container, and its paths say so.
-        let (place, no_requests) = (spec.overhead().place(), ResourceRequirements::blank().requests());
-        validate_bounds(place, spec.overhead().at(place.child("limits")), no_requests, container_name, problems);
-    }
+    validate_overhead(spec.overhead(), problems);
     let Some(resources) = *spec.resources() else { return };
     if spec.is_for_windows() {
         return problems.forbidden(resources, "may not be set for a windows pod");
@@ -39,6 +35,14 @@ pub(super) fn validate_pod_resources<'a>(spec: PodSpec<'a>, claims: &Seen<&'a st
     validate_bounds(resources.place(), resources.limits(), resources.requests(), pod_level_name, problems);
     validate_claims(resources.claims(), claims, problems);
     validate_containers_fit(spec, resources, problems);
+}
+
+pub(crate) fn validate_overhead(overhead: Amounts<'_>, problems: &mut Problems) {
+    if !overhead.is_empty() {
+        // Upstream judges overhead as the limits of a container, and its paths say so.
+        let (place, no_requests) = (overhead.place(), ResourceRequirements::blank().requests());
+        validate_bounds(place, overhead.at(place.child("limits")), no_requests, container_name, problems);
+    }
 }
 
 fn container_name(name: At<'_, &str>, problems: &mut Problems) {

@@ -7,7 +7,7 @@ use coracle_object::names;
 use crate::Problems;
 use crate::shared::taints::TAINT_EFFECTS;
 
-pub(super) fn validate_tolerations<'a>(tolerations: Items<'a, Toleration<'a>>, problems: &mut Problems) {
+pub(crate) fn validate_tolerations<'a>(tolerations: Items<'a, Toleration<'a>>, problems: &mut Problems) {
     problems.optional(tolerations).each(validate_toleration);
 }
 

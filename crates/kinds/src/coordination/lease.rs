@@ -1,7 +1,7 @@
 use coracle_api::coordination::v1::{Lease, LeaseDraft, LeaseSpec, shape};
 use coracle_object::names;
 
-use crate::shared::metadata::{validate_finalizers, validate_metadata};
+use crate::shared::metadata::validate_name;
 use crate::table::Column;
 use crate::{Context, Problems, Resource, Strategy};
 
@@ -24,12 +24,12 @@ impl Strategy for Leases {
     }
 
     fn validate(&self, lease: Lease<'_>, problems: &mut Problems) {
-        validate_metadata(lease.metadata(), names::dns_subdomain, problems);
+        // Unlike most built-in kinds, this one takes finalizers without a domain.
+        validate_name(lease.metadata(), names::dns_subdomain, problems);
         validate_spec(lease.spec(), problems);
     }
 
     fn validate_update(&self, lease: Lease<'_>, _: Lease<'_>, problems: &mut Problems) {
-        validate_finalizers(lease.metadata(), problems);
         validate_spec(lease.spec(), problems);
     }
 
@@ -53,6 +53,7 @@ mod tests {
     fn its_numbers_are_checked_on_every_write() {
         let cases: &[(&str, &[&str])] = &[
             ("spec: {leaseDurationSeconds: 1, leaseTransitions: 0}", &[]),
+            ("metadata: {finalizers: [mine]}", &[]),
             ("spec: {leaseDurationSeconds: 0}", &["Invalid spec.leaseDurationSeconds"]),
             ("spec: {leaseTransitions: -1}", &["Invalid spec.leaseTransitions"]),
         ];

@@ -26,6 +26,7 @@ impl Registry {
             return operation.perform(self, request, object).await;
         }
 
+        served.rules.check_decoded(&object).map_err(Status::bad_request)?;
         served.rules.default(&mut object);
         metadata::clear_system_fields(&mut object);
         metadata::drop_repeated_owners(request, &mut object);

@@ -72,6 +72,7 @@ impl Registry {
             Edit::Replace(object) => (*object).clone(),
             Edit::Patch(patch) => patch.apply(request, served.record, old, &writer)?,
         };
+        served.rules.check_decoded(&object).map_err(Status::bad_request)?;
         served.rules.default(&mut object);
         if !matches!(edit, Edit::Patch(patch) if patch.is_apply()) {
             coracle_merge::record_update(served.record, old, &mut object, &writer);

@@ -36,7 +36,7 @@ impl Call<'_> {
         let request =
             Request { endpoint, ..Request::new(served, route.namespace, route.name, self.user, self.manager()) };
         let registry = &self.server.registry;
-        match verb {
+        let mut response = match verb {
             Verb::Get => presenter.reply(200, registry.get(&request, self.revision(Reason::Unknown)?)?),
             Verb::List => presenter.list(registry.list(served, &self.list_options(&request)?)?),
             Verb::Watch => self.watch(served, &request, presenter),
@@ -48,7 +48,11 @@ impl Call<'_> {
                 response::add_warnings(&mut response, request.warnings.get_mut().as_slice());
                 Ok(response)
             }
+        }?;
+        if let Some(deprecation) = served.resource.deprecation {
+            response::add_warnings(&mut response, &[deprecation.to_owned()]);
         }
+        Ok(response)
     }
 
     async fn write(

@@ -5,6 +5,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use coracle_api::core::v1::shape::ServiceAccount;
 use coracle_api::{Draft, Shape};
 use coracle_clock::Clock;
 use coracle_policy::User;
@@ -24,7 +25,10 @@ impl World {
         let clock = Clock::stopped_at(Timestamp::constant(1_700_000_000, 0));
         let registry = Registry::new(Store::open(Memory).unwrap(), clock, Settings::default());
         registry.bootstrap().await.unwrap();
-        Self { registry }
+        let world = Self { registry };
+        // No pod is admitted without it.
+        world.create::<ServiceAccount>("metadata: {name: default}").await;
+        world
     }
 
     pub async fn start(&self, controller: impl Controller) {

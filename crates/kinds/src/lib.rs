@@ -12,6 +12,7 @@ mod networking;
 mod node;
 mod problems;
 mod rbac;
+mod scheduling;
 mod seen;
 mod shared;
 mod storage;
@@ -23,7 +24,9 @@ mod testing;
 pub use core::service;
 pub use kind::{Action, Kind, Rules, ScaleRules, Subresource, UpdateRules};
 pub use problems::{Problems, Warnings};
+pub use scheduling::system_priority_classes;
 pub use shared::metadata::{validate_any_metadata, validate_metadata_update};
+pub use shared::pod::MIRROR as MIRROR_ANNOTATION;
 pub use storage::is_default_storage_class;
 pub use strategy::{Context, Dependents, Resource, Scaled, Strategy, Subresources, Update};
 
@@ -35,6 +38,7 @@ pub fn built_in() -> Vec<Kind> {
         networking::kinds(),
         rbac::kinds(),
         storage::kinds(),
+        scheduling::kinds(),
         coordination::kinds(),
         node::kinds(),
         discovery::kinds(),

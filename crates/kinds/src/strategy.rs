@@ -115,6 +115,8 @@ pub struct Resource {
     /// A delete replies with the object, not with a `Status`.
     pub returns_deleted: bool,
     pub deletes_collections: bool,
+    /// The objects that may not be deleted by name.
+    pub permanent: &'static [&'static str],
     pub dependents: Dependents,
     /// A warning for every request about this kind, even a read.
     pub deprecation: Option<&'static str>,
@@ -141,6 +143,7 @@ impl Resource {
             requires_version: false,
             returns_deleted: false,
             deletes_collections: true,
+            permanent: &[],
             dependents: Dependents::Deleted,
             deprecation: None,
         }

@@ -2,6 +2,7 @@
 
 pub mod rbac;
 pub mod resources;
+pub mod secrets;
 mod user;
 
 pub use user::User;

@@ -1,11 +1,14 @@
 //! Plugins that may change or refuse a write. Every plugin mutates before the object is validated, and judges after.
 
+mod default_toleration_seconds;
 mod namespace_lifecycle;
+mod priority;
+mod service_account;
 
 use std::fmt::Display;
 
 use async_trait::async_trait;
-use coracle_api::AnyObject;
+use coracle_api::{AnyObject, Shape, View};
 use coracle_object::{Map, Status};
 
 use crate::{Registry, Request};
@@ -27,6 +30,26 @@ pub(crate) struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
+    /// Whether this creates an `S`.
+    fn creates<S: Shape>(&self) -> bool {
+        self.operation == Operation::Create && self.writes::<S>()
+    }
+
+    /// Whether this creates or updates an `S`, and not through a subresource.
+    fn writes<S: Shape>(&self) -> bool {
+        self.request.served.is::<S>() && self.operation != Operation::Delete && self.request.subresource().is_empty()
+    }
+
+    fn updates_part<S: Shape>(&self, subresource: &str) -> bool {
+        self.request.served.is::<S>()
+            && self.operation == Operation::Update
+            && self.request.subresource() == subresource
+    }
+
+    fn refuse<S: Shape>(&self, object: View<'_, S>, why: impl Display) -> Status {
+        self.forbid(Some(object.as_map()), why)
+    }
+
     /// A refusal that names the object, or the start of its name if that is yet to be generated.
     pub(crate) fn forbid(&self, object: Option<&Map>, why: impl Display) -> Status {
         let metadata = AnyObject::of(object.unwrap_or(Map::empty())).metadata();
@@ -57,7 +80,12 @@ pub(crate) struct Chain(Vec<Box<dyn Plugin>>);
 impl Chain {
     /// In upstream's order.
     pub(crate) fn standard() -> Self {
-        Self(vec![Box::new(namespace_lifecycle::NamespaceLifecycle)])
+        Self(vec![
+            Box::new(namespace_lifecycle::NamespaceLifecycle),
+            Box::new(service_account::ServiceAccounts),
+            Box::new(priority::Priority),
+            Box::new(default_toleration_seconds::DefaultTolerationSeconds),
+        ])
     }
 }
 

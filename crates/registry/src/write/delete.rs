@@ -34,6 +34,14 @@ impl Registry {
     /// Also says whether the object is gone.
     pub async fn delete(&self, request: &Request<'_>, options: &DeleteOptionsDraft) -> Result<(Reply, bool), Status> {
         validate(options.view())?;
+        if request.served.resource.permanent.contains(&request.name) {
+            let why = "it belongs to the system and cannot be deleted";
+            return Err(Status::forbidden(request.served.qualified_resource(), request.name, why));
+        }
+        self.delete_one(request, options).await
+    }
+
+    async fn delete_one(&self, request: &Request<'_>, options: &DeleteOptionsDraft) -> Result<(Reply, bool), Status> {
         let (mut stored, mut is_marked) = (self.stored(request)?, false);
         loop {
             let old = request.served.decode(&stored)?;
@@ -82,7 +90,7 @@ impl Registry {
             let deletes = objects.iter().map(async |object| {
                 let one =
                     Request::new(request.served, object.namespace(), object.name(), request.user, request.manager);
-                self.delete(&Request { is_dry_run: request.is_dry_run, ..one }, options).await.err()
+                self.delete_one(&Request { is_dry_run: request.is_dry_run, ..one }, options).await.err()
             });
             if let Some(failure) =
                 join_all(deletes).await.into_iter().flatten().find(|status| status.reason != Reason::NotFound)

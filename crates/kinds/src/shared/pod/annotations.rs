@@ -10,7 +10,7 @@ use crate::shared::metadata::Texts;
 use crate::{Problems, Warnings};
 
 /// Marks the copy that a kubelet makes of a static pod.
-pub(crate) const MIRROR: &str = "kubernetes.io/config.mirror";
+pub const MIRROR: &str = "kubernetes.io/config.mirror";
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 const TOLERATIONS: &str = "scheduler.alpha.kubernetes.io/tolerations";
 

@@ -26,7 +26,8 @@ mod warnings;
 use coracle_api::core::v1::{PodSpec, PodTemplateSpec, PodTemplateSpecDraft};
 use coracle_api::meta::v1::ObjectMeta;
 
-pub(crate) use self::annotations::{MIRROR, validate_pod_annotations};
+pub use self::annotations::MIRROR;
+pub(crate) use self::annotations::validate_pod_annotations;
 pub(crate) use self::containers::validate_image;
 pub(crate) use self::gates::drop_gated_fields;
 pub(crate) use self::profiles::{APPARMOR_PREFIX, adopt_apparmor_annotations, validate_profiles_agree};

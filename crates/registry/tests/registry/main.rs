@@ -1,0 +1,4 @@
+#![cfg(test)]
+
+mod api;
+mod pod_admission;

@@ -1,5 +1,6 @@
 //! The project's chores.
 
+mod e2e;
 mod schema;
 
 use std::path::{Path, PathBuf};
@@ -9,12 +10,15 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "The project's chores")]
 enum Task {
+    /// Run the tests that need outside programs, and install those that are missing
+    E2e(e2e::Options),
     /// Regenerate crates/api/schema.txt from a Kubernetes release
     Schema(schema::Options),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::E2e(options) => e2e::run(&options),
         Task::Schema(options) => schema::run(&options),
     }
 }

@@ -1,0 +1,42 @@
+use futures_util::{StreamExt, TryStreamExt};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+
+use crate::{MAPS, administrator, bare, json, send};
+
+#[tokio::test]
+async fn a_data_folder_keeps_the_objects_and_old_credentials() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = bare().data_dir(folder.path()).start().await.unwrap();
+    let (client, address) = (administrator(&first).await, first.url().trim_start_matches("https://").parse().unwrap());
+    let made = json(&send(&client, &format!("POST {MAPS}"), &[], r#"{"metadata": {"name": "a"}}"#).await);
+    let (old_config, in_use) = (crate::config(&first).await, bare().data_dir(folder.path()).start().await.err().unwrap());
+    assert!(in_use.to_string().contains("is in use by another coracle"));
+    first.shutdown().await;
+
+    let _second = bare().data_dir(folder.path()).listen(address).start().await.unwrap();
+    assert_eq!(json(&send(&old_config.try_into().unwrap(), &format!("GET {MAPS}/a"), &[], "").await), made);
+}
+
+#[tokio::test]
+async fn a_damaged_authority_is_refused_and_not_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    bare().data_dir(folder.path()).start().await.unwrap().shutdown().await;
+    let file = folder.path().join("authority.pem");
+    let whole = std::fs::read_to_string(&file).unwrap();
+    for damaged in [String::new(), whole[..whole.len() / 2].to_owned(), whole.replacen("MA", "MB", 1)] {
+        std::fs::write(&file, &damaged).unwrap();
+        assert!(bare().data_dir(folder.path()).start().await.err().unwrap().to_string().contains("is damaged"));
+        assert_eq!(std::fs::read_to_string(&file).unwrap(), damaged);
+    }
+}
+
+#[tokio::test]
+async fn shutting_down_ends_watches_cleanly() {
+    let cluster = bare().start().await.unwrap();
+    let maps: Api<ConfigMap> = Api::default_namespaced(administrator(&cluster).await);
+    let version = maps.list(&Default::default()).await.unwrap().metadata.resource_version.unwrap();
+    let mut watch = maps.watch(&Default::default(), &version).await.unwrap().boxed();
+    cluster.shutdown().await;
+    assert!(watch.try_next().await.unwrap().is_none());
+}

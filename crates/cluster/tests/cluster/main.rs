@@ -1,0 +1,46 @@
+//! A cluster as a client sees it over the network, with `kube` as a client that shares no code with it.
+
+#![cfg(test)]
+
+mod access;
+mod lifetime;
+mod protocol;
+
+use bytes::Bytes;
+use coracle_cluster::{Builder, Cluster};
+use http_body_util::BodyExt;
+use kube::Client;
+use kube::config::Kubeconfig;
+use serde_json::Value;
+
+const MAPS: &str = "/api/v1/namespaces/default/configmaps";
+
+/// An API server and nothing else.
+fn bare() -> Builder {
+    Cluster::builder().nodes(0).controllers("none")
+}
+
+async fn config(cluster: &Cluster) -> kube::Config {
+    kube::Config::from_custom_kubeconfig(Kubeconfig::from_yaml(cluster.kubeconfig()).unwrap(), &Default::default()).await.unwrap()
+}
+
+async fn administrator(cluster: &Cluster) -> Client {
+    config(cluster).await.try_into().unwrap()
+}
+
+/// `line` is a method and a URL.
+async fn send(client: &Client, line: &str, headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> http::Response<Bytes> {
+    let (method, url) = line.split_once(' ').unwrap();
+    let request = http::Request::builder().method(method).uri(url);
+    let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+    let (head, body) = client.send(request.body(body.into().into()).unwrap()).await.unwrap().into_parts();
+    http::Response::from_parts(head, body.collect().await.unwrap().to_bytes())
+}
+
+async fn code(client: &Client, line: &str, headers: &[(&str, &str)]) -> u16 {
+    send(client, line, headers, "").await.status().as_u16()
+}
+
+fn json(response: &http::Response<Bytes>) -> Value {
+    serde_json::from_slice(response.body()).unwrap()
+}

@@ -1,0 +1,71 @@
+//! The stock client against the binary.
+
+use rustix::process::Signal;
+
+use crate::{EXAMPLE, Home, Running};
+
+impl Home {
+    /// What kubectl prints, when it succeeds.
+    #[track_caller]
+    fn kubectl(&self, line: &str) -> String {
+        let output = self.command("kubectl").args(line.split_whitespace()).output().unwrap();
+        assert!(output.status.success(), "kubectl {line}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// The image of each pod, once the Deployment has rolled out and its old pods have gone.
+    fn rolled_out_images(&self) -> String {
+        self.kubectl("rollout status deployment/web --timeout=60s");
+        let going = self.kubectl("get pods -o jsonpath={.items[?(@.metadata.deletionTimestamp)].metadata.name}");
+        going.split_whitespace().for_each(|pod| drop(self.kubectl(&format!("wait --for=delete --timeout=60s pod/{pod}"))));
+        self.kubectl("get pods -o jsonpath={.items[*].spec.containers[0].image}")
+    }
+}
+
+#[test]
+#[ignore = "needs kubectl: run `cargo xtask e2e`"]
+fn a_deployment_lives_its_whole_life_and_outlasts_a_kill() {
+    let home = Home::new();
+    home.write("web.yaml", std::fs::read(EXAMPLE).unwrap());
+    let mut cluster = home.up(&["--data-dir", "data", "--kubeconfig", "config"]);
+    let address = cluster.after("is ready at https://");
+
+    let mut watch = Running::start(home.command("kubectl").args(["get", "deployments", "--watch"]));
+    assert_eq!(home.kubectl("apply -f web.yaml"), "deployment.apps/web created\nservice/web created\n");
+    watch.after("3/3");
+    assert_eq!(home.kubectl("apply -f web.yaml"), "deployment.apps/web unchanged\nservice/web unchanged\n");
+    assert!(home.kubectl("get service web").contains("10.96."));
+    assert_eq!(home.kubectl("get pods -o wide").matches("1/1     Running").count(), 3);
+    assert!(home.kubectl("describe deployment web").contains("Scaled up replica set web-"));
+    assert!(home.kubectl("describe service web").contains("app=web"));
+    assert!(home.kubectl("explain deployment.spec.strategy").contains("rollingUpdate"));
+
+    home.kubectl("scale deployment web --replicas=2");
+    watch.after("2/2");
+    home.kubectl("set image deployment/web web=nginx:2");
+    assert_eq!(home.rolled_out_images(), "nginx:2 nginx:2");
+    home.kubectl("rollout undo deployment/web");
+    assert_eq!(home.rolled_out_images(), "nginx:1.29 nginx:1.29");
+
+    let before = home.kubectl("get pods,services,replicasets -o yaml");
+    cluster.stop(Signal::KILL);
+    let mut cluster = home.up(&["--data-dir", "data", "--kubeconfig", "unused", "--listen", &address]);
+    cluster.after("is ready at");
+    assert_eq!(home.kubectl("get pods,services,replicasets -o yaml"), before);
+
+    home.kubectl("delete -f web.yaml --cascade=foreground --timeout=60s");
+    assert_eq!(home.kubectl("get deployments,replicasets,pods,services -o name"), "service/kubernetes\n");
+}
+
+#[test]
+#[ignore = "needs kubectl: run `cargo xtask e2e`"]
+fn deleting_a_namespace_takes_all_that_is_in_it() {
+    let home = Home::new();
+    let mut cluster = home.up(&["--ephemeral", "--kubeconfig", "config"]);
+    cluster.after("is ready at");
+    home.kubectl("create namespace team");
+    home.kubectl("-n team create deployment web --image=app --replicas=5");
+    home.kubectl("-n team rollout status deployment/web --timeout=60s");
+    home.kubectl("delete namespace team --timeout=60s");
+    assert_eq!(home.kubectl("-n team get deployments,pods,serviceaccounts,events -o name"), "");
+}

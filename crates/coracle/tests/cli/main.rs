@@ -1,0 +1,88 @@
+//! The binary, run as a user runs it. Tests that need outside programs are ignored, and `cargo xtask e2e` runs them.
+
+#![cfg(test)]
+
+mod kubectl;
+mod up;
+
+use std::io::{BufRead, BufReader, Lines};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/web.yaml");
+
+/// A folder that stands for the user's home, and is also where commands run.
+struct Home(tempfile::TempDir);
+
+impl Home {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(self.0.path()).env("HOME", self.0.path()).env_remove("XDG_STATE_HOME").env("KUBECONFIG", self.path("config"));
+        command
+    }
+
+    /// `coracle up` on a free port, unless `flags` choose one.
+    fn up_command(&self, flags: &[&str]) -> Command {
+        let mut command = self.command(env!("CARGO_BIN_EXE_coracle"));
+        command.arg("up").args(flags).args(["--listen", "127.0.0.1:0"].iter().filter(|_| !flags.contains(&"--listen")));
+        command
+    }
+
+    fn up(&self, flags: &[&str]) -> Running {
+        Running::start(&mut self.up_command(flags))
+    }
+
+    /// What `coracle up` says when it refuses to start.
+    fn refusal(&self, flags: &[&str]) -> String {
+        let output = self.up_command(flags).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        String::from_utf8(output.stderr).unwrap()
+    }
+}
+
+/// A program whose output is being read. Dropping it kills it.
+struct Running {
+    child: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+}
+
+impl Running {
+    fn start(command: &mut Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
+    }
+
+    /// Reads on to the line that holds `phrase`, and gives what follows it there.
+    #[track_caller]
+    fn after(&mut self, phrase: &str) -> String {
+        let found = self.lines.by_ref().find_map(|line| line.unwrap().split_once(phrase).map(|(_, rest)| rest.to_owned()));
+        found.unwrap_or_else(|| panic!("it ended without saying {phrase:?}"))
+    }
+
+    fn stop(mut self, signal: Signal) -> ExitStatus {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        self.child.wait().unwrap()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

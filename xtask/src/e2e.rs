@@ -1,0 +1,62 @@
+//! The tests that need outside programs. Those that are missing are installed under `target/`, from conda-forge.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Run only the tests whose names hold this
+    filter: Option<String>,
+}
+
+struct Program {
+    /// A command whose output holds `expected` if the right version is installed.
+    probe: &'static [&'static str],
+    expected: &'static str,
+    package: &'static str,
+}
+
+const PROGRAMS: &[Program] =
+    &[Program { probe: &["kubectl", "version", "--client"], expected: "v1.34.", package: "kubernetes-client=1.34" }];
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let tools = crate::project_root().join("target/tools");
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths([tools.join("bin")].into_iter().chain(env::split_paths(&inherited)))?;
+    let missing: Vec<&str> = PROGRAMS.iter().filter(|program| !program.is_on(&path)).map(|program| program.package).collect();
+    if !missing.is_empty() {
+        install(&tools, &missing)?;
+    }
+
+    // Naming the whole workspace gives each dependency the features that `cargo test --workspace` has already built.
+    let mut tests = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    tests.args(["test", "--workspace", "--locked", "--test", "cli", "--", "--ignored"]).args(&options.filter);
+    ensure!(tests.env("PATH", path).current_dir(crate::project_root()).status()?.success(), "the end-to-end tests failed");
+    Ok(())
+}
+
+impl Program {
+    fn is_on(&self, path: &OsString) -> bool {
+        let output = Command::new(self.probe[0]).args(&self.probe[1..]).env("PATH", path).output();
+        output.is_ok_and(|output| String::from_utf8_lossy(&output.stdout).contains(self.expected))
+    }
+}
+
+fn install(tools: &Path, packages: &[&str]) -> Result<()> {
+    let listed = packages.join(", ");
+    let verb = if tools.join("conda-meta").exists() { "install" } else { "create" };
+    let attempt = |manager| {
+        let mut command = Command::new(manager);
+        command.args([verb, "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]).arg(tools);
+        command.args(packages).status().ok()
+    };
+    eprintln!("Installing {listed} into {}", tools.display());
+    let status = ["micromamba", "mamba", "conda"].into_iter().find_map(attempt);
+    let status = status.with_context(|| format!("put {listed} on PATH, or install micromamba so that this can fetch them"))?;
+    ensure!(status.success(), "cannot install {listed}");
+    Ok(())
+}

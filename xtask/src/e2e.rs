@@ -27,7 +27,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let tools = crate::project_root().join("target/tools");
     let inherited = env::var_os("PATH").unwrap_or_default();
     let path = env::join_paths([tools.join("bin")].into_iter().chain(env::split_paths(&inherited)))?;
-    let missing: Vec<&str> = PROGRAMS.iter().filter(|program| !program.is_on(&path)).map(|program| program.package).collect();
+    let missing: Vec<&str> =
+        PROGRAMS.iter().filter(|program| !program.is_on(&path)).map(|program| program.package).collect();
     if !missing.is_empty() {
         install(&tools, &missing)?;
     }
@@ -35,7 +36,10 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     // Naming the whole workspace gives each dependency the features that `cargo test --workspace` has already built.
     let mut tests = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     tests.args(["test", "--workspace", "--locked", "--test", "cli", "--", "--ignored"]).args(&options.filter);
-    ensure!(tests.env("PATH", path).current_dir(crate::project_root()).status()?.success(), "the end-to-end tests failed");
+    ensure!(
+        tests.env("PATH", path).current_dir(crate::project_root()).status()?.success(),
+        "the end-to-end tests failed"
+    );
     Ok(())
 }
 
@@ -51,12 +55,15 @@ fn install(tools: &Path, packages: &[&str]) -> Result<()> {
     let verb = if tools.join("conda-meta").exists() { "install" } else { "create" };
     let attempt = |manager| {
         let mut command = Command::new(manager);
-        command.args([verb, "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"]).arg(tools);
+        command
+            .args([verb, "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
+            .arg(tools);
         command.args(packages).status().ok()
     };
     eprintln!("Installing {listed} into {}", tools.display());
     let status = ["micromamba", "mamba", "conda"].into_iter().find_map(attempt);
-    let status = status.with_context(|| format!("put {listed} on PATH, or install micromamba so that this can fetch them"))?;
+    let status =
+        status.with_context(|| format!("put {listed} on PATH, or install micromamba so that this can fetch them"))?;
     ensure!(status.success(), "cannot install {listed}");
     Ok(())
 }

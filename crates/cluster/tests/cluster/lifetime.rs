@@ -10,7 +10,8 @@ async fn a_data_folder_keeps_the_objects_and_old_credentials() {
     let first = bare().data_dir(folder.path()).start().await.unwrap();
     let (client, address) = (administrator(&first).await, first.url().trim_start_matches("https://").parse().unwrap());
     let made = json(&send(&client, &format!("POST {MAPS}"), &[], r#"{"metadata": {"name": "a"}}"#).await);
-    let (old_config, in_use) = (crate::config(&first).await, bare().data_dir(folder.path()).start().await.err().unwrap());
+    let (old_config, in_use) =
+        (crate::config(&first).await, bare().data_dir(folder.path()).start().await.err().unwrap());
     assert!(in_use.to_string().contains("is in use by another coracle"));
     first.shutdown().await;
 

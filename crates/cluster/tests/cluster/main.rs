@@ -21,7 +21,9 @@ fn bare() -> Builder {
 }
 
 async fn config(cluster: &Cluster) -> kube::Config {
-    kube::Config::from_custom_kubeconfig(Kubeconfig::from_yaml(cluster.kubeconfig()).unwrap(), &Default::default()).await.unwrap()
+    kube::Config::from_custom_kubeconfig(Kubeconfig::from_yaml(cluster.kubeconfig()).unwrap(), &Default::default())
+        .await
+        .unwrap()
 }
 
 async fn administrator(cluster: &Cluster) -> Client {
@@ -29,7 +31,12 @@ async fn administrator(cluster: &Cluster) -> Client {
 }
 
 /// `line` is a method and a URL.
-async fn send(client: &Client, line: &str, headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> http::Response<Bytes> {
+async fn send(
+    client: &Client,
+    line: &str,
+    headers: &[(&str, &str)],
+    body: impl Into<Vec<u8>>,
+) -> http::Response<Bytes> {
     let (method, url) = line.split_once(' ').unwrap();
     let request = http::Request::builder().method(method).uri(url);
     let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));

@@ -38,9 +38,13 @@ async fn a_list_that_streams_is_the_same_in_every_form() {
     let cluster = bare().start().await.unwrap();
     let client = administrator(&cluster).await;
     for n in 0..5 {
-        Api::default_namespaced(client.clone()).create(&Default::default(), &map(&format!("m{n}"), &"no\n".repeat(15_000))).await.unwrap();
+        Api::default_namespaced(client.clone())
+            .create(&Default::default(), &map(&format!("m{n}"), &"no\n".repeat(15_000)))
+            .await
+            .unwrap();
     }
-    let list = async |query: &str, accept: &str| send(&client, &format!("GET {MAPS}{query}"), &[("accept", accept)], "").await;
+    let list =
+        async |query: &str, accept: &str| send(&client, &format!("GET {MAPS}{query}"), &[("accept", accept)], "").await;
     let plain = json(&list("", "application/json").await);
     assert_eq!(plain["items"].as_array().unwrap().len(), 5);
     assert_eq!(json(&list("?pretty=true", "*/*").await), plain);
@@ -49,13 +53,20 @@ async fn a_list_that_streams_is_the_same_in_every_form() {
 
     let binary = list("", PROTOBUF).await;
     let (type_meta, message) = coracle_object::protobuf::unwrap(binary.body()).unwrap();
-    let (record, mut printed) = (<coracle_api::core::v1::shape::ConfigMapList as coracle_api::Shape>::RECORD, Vec::new());
+    let (record, mut printed) =
+        (<coracle_api::core::v1::shape::ConfigMapList as coracle_api::Shape>::RECORD, Vec::new());
     coracle_object::json::transcode(message, record, Some(type_meta), &mut printed).unwrap();
     assert_eq!(serde_json::from_slice::<Value>(&printed).unwrap(), plain);
 
     let table = json(&list("?includeObject=Object&limit=4", TABLE).await);
-    assert_eq!((&table["rows"][3]["cells"][0], &table["rows"][3]["object"]["data"]), (&json!("m3"), &plain["items"][3]["data"]));
-    assert_eq!((&table["columnDefinitions"][1]["name"], &table["metadata"]["remainingItemCount"]), (&json!("Data"), &json!(1)));
+    assert_eq!(
+        (&table["rows"][3]["cells"][0], &table["rows"][3]["object"]["data"]),
+        (&json!("m3"), &plain["items"][3]["data"])
+    );
+    assert_eq!(
+        (&table["columnDefinitions"][1]["name"], &table["metadata"]["remainingItemCount"]),
+        (&json!("Data"), &json!(1))
+    );
 }
 
 #[tokio::test]
@@ -66,17 +77,29 @@ async fn a_watch_ends_at_its_timeout_with_a_bookmark_and_a_table_has_its_heading
     let since = maps.create(&Default::default(), &map("a", "")).await.unwrap().metadata.resource_version.unwrap();
     let last = maps.create(&Default::default(), &map("b", "")).await.unwrap().metadata.resource_version.unwrap();
     let watch = async |query: String, accept| {
-        let reply = send(&client, &format!("GET {MAPS}?watch=1&timeoutSeconds=1&{query}"), &[("accept", accept)], "").await;
+        let reply =
+            send(&client, &format!("GET {MAPS}?watch=1&timeoutSeconds=1&{query}"), &[("accept", accept)], "").await;
         serde_json::Deserializer::from_slice(reply.body()).into_iter().map(Result::unwrap).collect::<Vec<Value>>()
     };
     let (resumed, rows, stream) = tokio::join!(
         watch(format!("resourceVersion={since}&allowWatchBookmarks=true"), "*/*"),
         watch(String::new(), TABLE),
-        async { send(&client, &format!("GET {MAPS}?watch=1&timeoutSeconds=1&resourceVersion={since}"), &[("accept", PROTOBUF)], "").await },
+        async {
+            send(
+                &client,
+                &format!("GET {MAPS}?watch=1&timeoutSeconds=1&resourceVersion={since}"),
+                &[("accept", PROTOBUF)],
+                "",
+            )
+            .await
+        },
     );
     let summary = |event: &Value| json!([event["type"], event["object"]["metadata"]["resourceVersion"]]);
     assert_eq!(resumed.iter().map(summary).collect::<Value>(), json!([["ADDED", last], ["BOOKMARK", last]]));
-    assert_eq!(rows.iter().map(|event| event["object"]["columnDefinitions"].is_null()).collect::<Vec<_>>(), [false, true]);
+    assert_eq!(
+        rows.iter().map(|event| event["object"]["columnDefinitions"].is_null()).collect::<Vec<_>>(),
+        [false, true]
+    );
     let (length, frame) = stream.body().split_first_chunk().unwrap();
     assert_eq!((u32::from_be_bytes(*length) as usize, &frame[..7]), (frame.len(), &b"\n\x05ADDED"[..]));
 }
@@ -95,7 +118,12 @@ async fn a_malformed_request_gets_a_status_and_changes_nothing() {
         ("POST ", PROTOBUF, "k8s\0\x7f".into(), "BadRequest"),
         ("POST ", "text/plain", good.into(), "UnsupportedMediaType"),
         ("POST ?dryRun=Some", "application/json", good.into(), "Invalid"),
-        ("POST ?fieldValidation=Strict", "application/json", r#"{"metadata": {"name": "a"}, "datta": 1}"#.into(), "BadRequest"),
+        (
+            "POST ?fieldValidation=Strict",
+            "application/json",
+            r#"{"metadata": {"name": "a"}, "datta": 1}"#.into(),
+            "BadRequest",
+        ),
         ("PUT ", "application/json", good.into(), "MethodNotAllowed"),
         ("PATCH /a", "application/json", good.into(), "UnsupportedMediaType"),
         ("GET /a/b", "", String::new(), "NotFound"),
@@ -103,7 +131,8 @@ async fn a_malformed_request_gets_a_status_and_changes_nothing() {
         ("GET ?resourceVersionMatch=Exact", "", String::new(), "Invalid"),
         ("GET ?resourceVersion=99999999", "", String::new(), "Timeout"),
     ] {
-        let reply = send(&client, &line.replace(' ', &format!(" {MAPS}")), &[("content-type", content_type)], body).await;
+        let reply =
+            send(&client, &line.replace(' ', &format!(" {MAPS}")), &[("content-type", content_type)], body).await;
         let status = json(&reply);
         assert_eq!((&status["reason"], &status["code"]), (&json!(reason), &json!(reply.status().as_u16())), "{line}");
     }
@@ -113,8 +142,17 @@ async fn a_malformed_request_gets_a_status_and_changes_nothing() {
 #[tokio::test]
 async fn an_unknown_field_is_dropped_with_a_warning() {
     let cluster = bare().start().await.unwrap();
-    let reply = send(&administrator(&cluster).await, &format!("POST {MAPS}"), &[], r#"{"metadata": {"name": "a"}, "datta": 1}"#).await;
-    assert_eq!((reply.headers()["warning"].to_str().unwrap(), &json(&reply)["datta"]), (r#"299 - "unknown field \"datta\"""#, &Value::Null));
+    let reply = send(
+        &administrator(&cluster).await,
+        &format!("POST {MAPS}"),
+        &[],
+        r#"{"metadata": {"name": "a"}, "datta": 1}"#,
+    )
+    .await;
+    assert_eq!(
+        (reply.headers()["warning"].to_str().unwrap(), &json(&reply)["datta"]),
+        (r#"299 - "unknown field \"datta\"""#, &Value::Null)
+    );
 }
 
 #[tokio::test]

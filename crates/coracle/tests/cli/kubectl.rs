@@ -17,7 +17,9 @@ impl Home {
     fn rolled_out_images(&self) -> String {
         self.kubectl("rollout status deployment/web --timeout=60s");
         let going = self.kubectl("get pods -o jsonpath={.items[?(@.metadata.deletionTimestamp)].metadata.name}");
-        going.split_whitespace().for_each(|pod| drop(self.kubectl(&format!("wait --for=delete --timeout=60s pod/{pod}"))));
+        going
+            .split_whitespace()
+            .for_each(|pod| drop(self.kubectl(&format!("wait --for=delete --timeout=60s pod/{pod}"))));
         self.kubectl("get pods -o jsonpath={.items[*].spec.containers[0].image}")
     }
 }

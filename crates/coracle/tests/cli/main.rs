@@ -32,7 +32,11 @@ impl Home {
 
     fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.current_dir(self.0.path()).env("HOME", self.0.path()).env_remove("XDG_STATE_HOME").env("KUBECONFIG", self.path("config"));
+        command
+            .current_dir(self.0.path())
+            .env("HOME", self.0.path())
+            .env_remove("XDG_STATE_HOME")
+            .env("KUBECONFIG", self.path("config"));
         command
     }
 
@@ -70,7 +74,8 @@ impl Running {
     /// Reads on to the line that holds `phrase`, and gives what follows it there.
     #[track_caller]
     fn after(&mut self, phrase: &str) -> String {
-        let found = self.lines.by_ref().find_map(|line| line.unwrap().split_once(phrase).map(|(_, rest)| rest.to_owned()));
+        let found =
+            self.lines.by_ref().find_map(|line| line.unwrap().split_once(phrase).map(|(_, rest)| rest.to_owned()));
         found.unwrap_or_else(|| panic!("it ended without saying {phrase:?}"))
     }
 

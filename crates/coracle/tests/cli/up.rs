@@ -9,7 +9,11 @@ use rustix::process::Signal;
 use crate::{EXAMPLE, Home, Running};
 
 fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+    fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .map(|path| (path.clone(), fs::read(path).unwrap()))
+        .collect()
 }
 
 #[test]
@@ -40,8 +44,12 @@ fn an_ephemeral_cluster_leaves_nothing() {
 #[test]
 fn manifests_as_people_save_them_work_like_clean_ones() {
     let home = Home::new();
-    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: team}, spec: {containers: [{name: c, image: i}]}}";
-    home.write("m/a.yaml", format!("\u{feff}# pods\r\n---\r\n---\r\napiVersion: v1\r\nkind: List\r\nitems:\r\n- {pod}\r\n---\r\n"));
+    let pod =
+        "{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: team}, spec: {containers: [{name: c, image: i}]}}";
+    home.write(
+        "m/a.yaml",
+        format!("\u{feff}# pods\r\n---\r\n---\r\napiVersion: v1\r\nkind: List\r\nitems:\r\n- {pod}\r\n---\r\n"),
+    );
     let namespace = "\u{feff}{\n\t\"apiVersion\": \"v1\", \"kind\": \"Namespace\", \"metadata\": {\"name\": \"team\", \"uid\": \"old\"}\n}";
     home.write("m/more/z.JSON", namespace.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     home.write("m/README.md", "# Not a manifest: [");
@@ -76,7 +84,10 @@ fn a_bad_manifest_is_named_by_file_document_and_line_and_the_folder_is_left_as_i
     ] {
         home.write("bad.yaml", good.replace(from, to));
         let refusal = home.refusal(&["--data-dir", "data", "--apply", "bad.yaml"]);
-        assert!(refusal.starts_with(&format!("coracle: bad.yaml, {want}")) && refusal.lines().count() == 1, "{refusal}");
+        assert!(
+            refusal.starts_with(&format!("coracle: bad.yaml, {want}")) && refusal.lines().count() == 1,
+            "{refusal}"
+        );
         assert!(contents(&home.path("data")) == before, "{refusal}");
     }
     home.refusal(&["--data-dir", "new", "--apply", "bad.yaml"]);

@@ -4,11 +4,15 @@ use coracle_policy::rbac::{Access, Resource, Target};
 use crate::{Api, code};
 
 fn binding(name: &str, kind: &str, role: &str) -> String {
-    format!("{{metadata: {{name: {name}}}, roleRef: {{kind: {kind}, name: {role}}}, subjects: [{{kind: User, name: ann}}]}}")
+    format!(
+        "{{metadata: {{name: {name}}}, roleRef: {{kind: {kind}, name: {role}}}, subjects: [{{kind: User, name: ann}}]}}"
+    )
 }
 
 fn role(name: &str, group: &str, resource: &str, verb: &str) -> String {
-    format!("{{metadata: {{name: {name}}}, rules: [{{apiGroups: ['{group}'], resources: [{resource}], verbs: [{verb}]}}]}}")
+    format!(
+        "{{metadata: {{name: {name}}}, rules: [{{apiGroups: ['{group}'], resources: [{resource}], verbs: [{verb}]}}]}}"
+    )
 }
 
 #[tokio::test]
@@ -22,7 +26,12 @@ async fn a_binding_grants_its_role_in_its_own_namespace_while_it_lasts() {
     assert!(!may("ann", "get", "default"));
     api.create::<RoleBinding>(&binding("b", "ClusterRole", "reader")).await.unwrap();
     assert!(may("ann", "get", "default"));
-    assert!(!may("ann", "list", "default") && !may("ann", "get", "other") && !may("ann", "get", "") && !may("bob", "get", "default"));
+    assert!(
+        !may("ann", "list", "default")
+            && !may("ann", "get", "other")
+            && !may("ann", "get", "")
+            && !may("bob", "get", "default")
+    );
     api.delete::<RoleBinding>("b", "{}").await.unwrap();
     assert!(!may("ann", "get", "default"));
 }

@@ -11,8 +11,17 @@ async fn finalizers_hold_an_object_until_the_last_goes() {
     api.create::<ConfigMap>("metadata: {name: a, finalizers: [a.b/c]}").await.unwrap();
     assert_eq!(code(api.delete::<ConfigMap>("a", "preconditions: {uid: other}").await), 409);
     assert_eq!(api.delete::<ConfigMap>("a", "{}").await, Ok(false));
-    assert!(api.create::<ConfigMap>("metadata: {name: a}").await.unwrap_err().message.starts_with("object is being deleted"));
-    assert_eq!(code(api.patch::<ConfigMap>("a", Patch::STRATEGIC, r#"{"metadata": {"finalizers": ["a.b/d"]}}"#).await), 422);
+    assert!(
+        api.create::<ConfigMap>("metadata: {name: a}")
+            .await
+            .unwrap_err()
+            .message
+            .starts_with("object is being deleted")
+    );
+    assert_eq!(
+        code(api.patch::<ConfigMap>("a", Patch::STRATEGIC, r#"{"metadata": {"finalizers": ["a.b/d"]}}"#).await),
+        422
+    );
     api.patch::<ConfigMap>("a", Patch::MERGE, r#"{"metadata": {"finalizers": null}}"#).await.unwrap();
     assert_eq!(api.get::<ConfigMap>("a"), None);
 }
@@ -21,7 +30,11 @@ async fn finalizers_hold_an_object_until_the_last_goes() {
 async fn a_policy_for_dependents_is_a_finalizer_that_a_later_delete_can_change() {
     let api = Api::new().await;
     api.create::<ConfigMap>("metadata: {name: a}").await.unwrap();
-    for (options, want) in [("propagationPolicy: Orphan", "orphan"), ("{}", "orphan"), ("propagationPolicy: Foreground", "foregroundDeletion")] {
+    for (options, want) in [
+        ("propagationPolicy: Orphan", "orphan"),
+        ("{}", "orphan"),
+        ("propagationPolicy: Foreground", "foregroundDeletion"),
+    ] {
         api.delete::<ConfigMap>("a", options).await.unwrap();
         assert!(api.get::<ConfigMap>("a").unwrap().view().metadata().finalizers().texts().eq([want]), "{options}");
     }
@@ -38,7 +51,10 @@ async fn a_bound_pod_gets_a_grace_period_that_can_only_shorten() {
         assert_eq!(api.delete::<Pod>("p", options).await, Ok(false));
         let pod = api.get::<Pod>("p").unwrap();
         let metadata = pod.view().metadata();
-        (metadata.deletion_timestamp().unwrap().duration_since(start).as_secs(), metadata.deletion_grace_period_seconds().unwrap())
+        (
+            metadata.deletion_timestamp().unwrap().duration_since(start).as_secs(),
+            metadata.deletion_grace_period_seconds().unwrap(),
+        )
     };
     assert_eq!(delete("{}").await, (30, 30));
     api.registry.clock().advance(Duration::from_secs(10)).await;
@@ -55,7 +71,10 @@ async fn a_bound_pod_gets_a_grace_period_that_can_only_shorten() {
 async fn a_namespace_stays_until_it_is_finalized() {
     let api = Api::new().await;
     api.create::<Namespace>("metadata: {name: a}").await.unwrap();
-    assert_eq!([api.delete::<Namespace>("a", "{}").await, api.delete::<Namespace>("a", "{}").await], [Ok(false), Ok(false)]);
+    assert_eq!(
+        [api.delete::<Namespace>("a", "{}").await, api.delete::<Namespace>("a", "{}").await],
+        [Ok(false), Ok(false)]
+    );
     let mut namespace = api.get::<Namespace>("a").unwrap();
     assert_eq!(namespace.view().status().phase(), "Terminating");
 

@@ -45,7 +45,8 @@ impl Api {
     /// `path` is `NAME` or `NAME/SUBRESOURCE`.
     fn request<'a, S: Shape>(&'a self, path: &'a str) -> Request<'a> {
         let (served, (name, subresource)) = (self.catalog.of::<S>(), path.split_once('/').unwrap_or((path, "")));
-        let request = Request::new(served, if served.resource.namespaced { "default" } else { "" }, name, &self.user, "test");
+        let request =
+            Request::new(served, if served.resource.namespaced { "default" } else { "" }, name, &self.user, "test");
         Request { is_dry_run: self.is_dry_run, ..request.to_subresource(subresource).unwrap() }
     }
 
@@ -61,7 +62,8 @@ impl Api {
     }
 
     async fn create<S: Shape>(&self, yaml: &str) -> Result<Draft<S>, Status> {
-        let reply = self.registry.create(&self.request::<S>(""), Draft::<S>::from_yaml(yaml).unwrap().into_map()).await?;
+        let reply =
+            self.registry.create(&self.request::<S>(""), Draft::<S>::from_yaml(yaml).unwrap().into_map()).await?;
         Ok(Draft::from_map(self.decode::<S>(reply)))
     }
 
@@ -71,7 +73,8 @@ impl Api {
     }
 
     async fn patch<S: Shape>(&self, path: &str, media_type: &str, patch: &str) -> Result<Draft<S>, Status> {
-        let written = self.registry.patch(&self.request::<S>(path), &Patch::parse(media_type, patch.as_bytes(), false)?).await?;
+        let written =
+            self.registry.patch(&self.request::<S>(path), &Patch::parse(media_type, patch.as_bytes(), false)?).await?;
         Ok(Draft::from_map(self.decode::<S>(written.reply)))
     }
 

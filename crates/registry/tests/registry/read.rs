@@ -49,7 +49,9 @@ async fn a_token_that_has_expired_offers_one_that_goes_on_in_the_present() {
     let first = page(&api, "").unwrap();
     api.registry.store().unpin(api.catalog.of::<ConfigMap>().collection, first.revision);
     for n in 0..40 {
-        api.patch::<ConfigMap>("a", Patch::MERGE, &format!(r#"{{"data": {{"k": "{n}{}"}}}}"#, "x".repeat(200_000))).await.unwrap();
+        api.patch::<ConfigMap>("a", Patch::MERGE, &format!(r#"{{"data": {{"k": "{n}{}"}}}}"#, "x".repeat(200_000)))
+            .await
+            .unwrap();
     }
     let expired = page(&api, &first.continue_token).err().unwrap();
     assert_eq!(expired.reason, Reason::Expired);
@@ -60,17 +62,26 @@ async fn a_token_that_has_expired_offers_one_that_goes_on_in_the_present() {
 async fn selectors_choose_what_is_listed_and_deleted() {
     let api = Api::new().await;
     for (name, node) in [("a, labels: {tier: gold}", "n1"), ("b", "n2"), ("c", "''")] {
-        let pod = POD.replace("name: p", &format!("name: {name}")).replace("spec: {", &format!("spec: {{nodeName: {node}, "));
+        let pod =
+            POD.replace("name: p", &format!("name: {name}")).replace("spec: {", &format!("spec: {{nodeName: {node}, "));
         api.create::<Pod>(&pod).await.unwrap();
     }
-    let list = |labels, fields| options::<Pod>(&api, labels, fields).and_then(|options| api.registry.list(api.catalog.of::<Pod>(), &options));
-    let cases = [("!tier", "", "bc"), ("", "spec.nodeName=n2", "b"), ("", "spec.nodeName=", "c"), ("tier", "metadata.name=b", "")];
+    let list = |labels, fields| {
+        options::<Pod>(&api, labels, fields).and_then(|options| api.registry.list(api.catalog.of::<Pod>(), &options))
+    };
+    let cases = [
+        ("!tier", "", "bc"),
+        ("", "spec.nodeName=n2", "b"),
+        ("", "spec.nodeName=", "c"),
+        ("tier", "metadata.name=b", ""),
+    ];
     for (labels, fields, want) in cases {
         assert_eq!(names(&list(labels, fields).unwrap()), want, "{labels} {fields}");
     }
     assert_eq!(code(list("", "spec.priority=0")), 400);
 
-    let (bound, at_once) = (options::<Pod>(&api, "", "spec.nodeName!=").unwrap(), DeleteOptionsDraft::from_yaml("gracePeriodSeconds: 0"));
+    let (bound, at_once) =
+        (options::<Pod>(&api, "", "spec.nodeName!=").unwrap(), DeleteOptionsDraft::from_yaml("gracePeriodSeconds: 0"));
     api.registry.delete_collection(&api.request::<Pod>(""), &bound, &at_once.unwrap()).await.unwrap();
     assert_eq!(names(&list("", "").unwrap()), "c");
 }
@@ -79,7 +90,9 @@ async fn selectors_choose_what_is_listed_and_deleted() {
 async fn a_watch_sees_objects_enter_and_leave_its_selector() {
     let api = with_maps("ab").await;
     let label = async |name, tier| {
-        api.patch::<ConfigMap>(name, Patch::MERGE, &format!(r#"{{"metadata": {{"labels": {{"tier": "{tier}"}}}}}}"#)).await.unwrap();
+        api.patch::<ConfigMap>(name, Patch::MERGE, &format!(r#"{{"metadata": {{"labels": {{"tier": "{tier}"}}}}}}"#))
+            .await
+            .unwrap();
     };
     label("a", "gold").await;
     let filter = options::<ConfigMap>(&api, "tier in (gold, tin)", "").unwrap().filter;
@@ -91,6 +104,14 @@ async fn a_watch_sees_objects_enter_and_leave_its_selector() {
     events.extend(poll_fn(|context| watching.poll_changes(context)).await.unwrap().unwrap());
     let start = watching.state_revision();
     let seen: Vec<_> = events.iter().map(|event| (event.type_, event.object.name(), event.revision - start)).collect();
-    assert_eq!(seen, [(EventType::Added, "a", 0), (EventType::Added, "b", 2), (EventType::Modified, "b", 3), (EventType::Deleted, "a", 4)]);
+    assert_eq!(
+        seen,
+        [
+            (EventType::Added, "a", 0),
+            (EventType::Added, "b", 2),
+            (EventType::Modified, "b", 3),
+            (EventType::Deleted, "a", 4)
+        ]
+    );
     assert_eq!(watching.caught_up_to(), Some(start + 4));
 }

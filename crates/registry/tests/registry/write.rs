@@ -17,9 +17,15 @@ async fn a_create_sets_what_a_client_may_not() {
     let made = api.create::<ConfigMap>(sent).await.unwrap();
     let metadata = made.view().metadata();
     assert_eq!((metadata.name().len(), metadata.uid().len(), *metadata.namespace()), (7, 36, "default"));
-    assert_eq!((*metadata.creation_timestamp(), metadata.is_being_deleted()), (Some(api.registry.clock().now()), false));
+    assert_eq!(
+        (*metadata.creation_timestamp(), metadata.is_being_deleted()),
+        (Some(api.registry.clock().now()), false)
+    );
     let owner = metadata.managed_fields().first().unwrap();
-    assert_eq!(owner.fields_v1().unwrap().to_string(), r#"{"f:metadata":{"f:generateName":{},"f:labels":{".":{},"f:k":{}}}}"#);
+    assert_eq!(
+        owner.fields_v1().unwrap().to_string(),
+        r#"{"f:metadata":{"f:generateName":{},"f:labels":{".":{},"f:k":{}}}}"#
+    );
     assert_eq!(api.get(&metadata.name()), Some(made));
 }
 
@@ -36,7 +42,10 @@ async fn a_refused_or_dry_write_changes_nothing() {
     assert_eq!(code(api.patch::<ConfigMap>("a", Patch::MERGE, r#"{"metadata": {"uid": "x"}}"#).await), 422);
     assert_eq!(code(dry.create::<ConfigMap>("metadata: {name: a}").await), 409);
     assert_eq!(code(dry.create::<ConfigMap>("metadata: {name: b}").await), 200);
-    assert_eq!(dry.patch::<ConfigMap>("a", Patch::MERGE, r#"{"data": {"k": "v"}}"#).await.unwrap().view().data().len(), 1);
+    assert_eq!(
+        dry.patch::<ConfigMap>("a", Patch::MERGE, r#"{"data": {"k": "v"}}"#).await.unwrap().view().data().len(),
+        1
+    );
     assert_eq!(dry.delete::<ConfigMap>("a", "{}").await, Ok(true));
     assert_eq!((api.registry.store().revision(), api.get("a")), (revision, Some(stored)));
 }
@@ -74,7 +83,8 @@ async fn patches_that_race_all_land() {
 async fn a_json_patch_sees_what_json_shows() {
     let api = Api::new().await;
     api.create::<Deployment>(DEPLOYMENT).await.unwrap();
-    let patch = r#"[{"op": "add", "path": "/spec/template/spec/containers/0/resources/limits", "value": {"cpu": 0.5}}]"#;
+    let patch =
+        r#"[{"op": "add", "path": "/spec/template/spec/containers/0/resources/limits", "value": {"cpu": 0.5}}]"#;
     let web = api.patch::<Deployment>("web", Patch::JSON, patch).await.unwrap();
     let container = web.view().spec().template().spec().containers().first().unwrap();
     assert_eq!(format!("{:?}", container.resources().limits()), r#"{"cpu":"500m"}"#);
@@ -89,7 +99,11 @@ async fn status_scale_and_the_object_each_write_their_own_part() {
         let patch = format!(r#"{{"spec": {{"replicas": {wanted}}}, "status": {{"replicas": {wanted}}}}}"#);
         api.patch::<Deployment>(path, Patch::MERGE, &patch).await.unwrap();
         let web = api.get::<Deployment>("web").unwrap();
-        seen.push((web.view().spec().replicas().unwrap(), *web.view().status().replicas(), *web.view().metadata().generation()));
+        seen.push((
+            web.view().spec().replicas().unwrap(),
+            *web.view().status().replicas(),
+            *web.view().metadata().generation(),
+        ));
     }
     assert_eq!(seen, [(1, 2, 1), (3, 2, 2), (4, 2, 3)]);
     assert_eq!(code(api.patch::<Deployment>("web/scale", Patch::MERGE, r#"{"spec": {"replicas": -1}}"#).await), 422);
@@ -106,12 +120,18 @@ async fn a_pod_is_bound_once() {
     assert_eq!([bind("n1").await, bind("n2").await], [200, 409]);
     let pod = api.get::<Pod>("p").unwrap();
     let scheduled = pod.view().status().conditions().first().unwrap();
-    assert_eq!((*pod.view().spec().node_name(), *scheduled.type_(), *scheduled.status()), ("n1", "PodScheduled", "True"));
+    assert_eq!(
+        (*pod.view().spec().node_name(), *scheduled.type_(), *scheduled.status()),
+        ("n1", "PodScheduled", "True")
+    );
 }
 
 #[tokio::test]
 async fn an_object_has_a_largest_size() {
     let api = Api::new().await;
-    let refusal = api.create::<Pod>(&POD.replace("image: i", &format!("image: {}", "i".repeat(MAX_OBJECT_BYTES)))).await.unwrap_err();
+    let refusal = api
+        .create::<Pod>(&POD.replace("image: i", &format!("image: {}", "i".repeat(MAX_OBJECT_BYTES))))
+        .await
+        .unwrap_err();
     assert_eq!((refusal.code, refusal.message.ends_with("the limit is 1572864")), (413, true));
 }

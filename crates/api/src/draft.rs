@@ -227,6 +227,16 @@ impl<'a, S: Shape> Slot<'a, Vec<Draft<S>>> {
         Draft::over(self.made().make_list().push_mut(Value::Null).make_map())
     }
 
+    /// The record at a position that a search gave, or a new one if it gave none.
+    pub fn at_or_appended(self, position: Option<usize>) -> &'a mut Draft<S> {
+        let list = self.made().make_list();
+        let item = match position.filter(|at| *at < list.len()) {
+            Some(at) => &mut list[at],
+            None => list.push_mut(Value::Null),
+        };
+        Draft::over(item.make_map())
+    }
+
     pub fn retain(self, mut keep: impl FnMut(View<'_, S>) -> bool) {
         self.retain_values(|item| item.as_map().is_some_and(|map| keep(View::of(map))));
     }

@@ -12,6 +12,7 @@ mod conditions;
 mod draft;
 pub mod finalizers;
 mod metadata;
+mod node_status;
 mod own_codecs;
 mod place;
 mod pod;

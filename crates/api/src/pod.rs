@@ -1,8 +1,11 @@
 //! What is asked of pods everywhere.
 
+use jiff::Timestamp;
+
 use crate::Items;
 use crate::core::v1::{
-    Container, ContainerDraft, ContainerStatus, ContainerStatusDraft, PodSpec, PodSpecDraft, PodStatus, PodStatusDraft,
+    Container, ContainerDraft, ContainerStatus, ContainerStatusDraft, PodDraft, PodSpec, PodSpecDraft, PodStatus,
+    PodStatusDraft,
 };
 
 impl<'a> PodSpec<'a> {
@@ -52,5 +55,22 @@ impl PodStatusDraft {
         self.init_container_statuses().iter_mut().for_each(&mut visit);
         self.container_statuses().iter_mut().for_each(&mut visit);
         self.ephemeral_container_statuses().iter_mut().for_each(visit);
+    }
+}
+
+impl PodDraft {
+    /// Adds or revises a condition, as of the pod's present generation. Its time moves only if its status changes.
+    pub fn set_condition(&mut self, type_: &str, holds: bool, reason: &str, message: &str, now: Timestamp) {
+        let (generation, status) = (*self.view().metadata().generation(), if holds { "True" } else { "False" });
+        let known = self.view().status().conditions().iter().position(|condition| condition.type_() == type_);
+        let condition = self.status().conditions().at_or_appended(known);
+        if condition.view().status() != status {
+            condition.last_transition_time().set(now);
+        }
+        condition.type_().set(type_);
+        condition.status().set(status);
+        condition.reason().set(reason);
+        condition.message().set(message);
+        condition.observed_generation().set(generation);
     }
 }

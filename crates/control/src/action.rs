@@ -79,7 +79,8 @@ impl Action {
         Self::Delete { kind, name, options }
     }
 
-    pub(crate) async fn perform(&self, registry: &Registry, user: &User, manager: &str) -> Outcome {
+    /// For writes that are made outside any plan.
+    pub async fn perform(&self, registry: &Registry, user: &User, manager: &str) -> Outcome {
         let catalog = registry.catalog();
         let request = |kind: &TypeMeta<'_>, namespace, name| {
             let served = catalog

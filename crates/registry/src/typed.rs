@@ -6,8 +6,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use coracle_api::{Draft, Shape, View};
-use coracle_object::Map;
-use coracle_store::{Change, CollectionId, Object, Store};
+use coracle_object::{Map, Text};
+use coracle_store::{Change, CollectionId, Object, Revision, Store};
 
 use crate::{Registry, Served};
 
@@ -42,6 +42,15 @@ impl<S: Shape> Stored<S> {
     /// Made once for each revision, and shared by all who ask.
     pub fn summary<T: Summary<Shape = S>>(&self) -> &T {
         self.object.memo(|| T::of(self.decode().view()))
+    }
+
+    /// One of the kind's selectable fields, such as `status.phase`, which is as a rule in the header.
+    pub fn selectable(&self, name: &str) -> Option<Text> {
+        let index = self.served.selectable.iter().position(|field| *field == name)?;
+        match self.object.field(self.served.fields_stamp, index) {
+            Some(value) => Some(value.into()),
+            None => self.served.rules.select(&self.decode().into_map()).get(index).cloned(),
+        }
     }
 
     pub fn object(&self) -> &Arc<Object> {
@@ -112,7 +121,13 @@ impl<S: Shape> Objects<S> {
     }
 
     pub fn all(&self) -> Vec<Stored<S>> {
-        self.typed(self.store.snapshot(self.collection()).iter(None))
+        self.snapshot().1
+    }
+
+    /// All of them, and the revision up to which they reflect every change.
+    pub fn snapshot(&self) -> (Revision, Vec<Stored<S>>) {
+        let snapshot = self.store.snapshot(self.collection());
+        (snapshot.revision(), self.typed(snapshot.iter(None)))
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Stored<S>> {

@@ -1,6 +1,6 @@
 //! A pod's requests and limits, summed over what runs at one time.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use coracle_api::core::v1::{Container, Pod, PodSpec, ResourceRequirements};
 use coracle_api::{At, Entries};
@@ -30,14 +30,19 @@ impl Bound {
 
 /// What the scheduler sets aside for a pod, and what a quota charges it.
 pub fn effective_requests(pod: Pod<'_>) -> Totals<'_> {
-    let mut totals = without_overhead(pod, Bound::Requests);
+    requests_assuming(pod, &[])
+}
+
+/// The same, where a container that is silent about a resource is taken to ask for the amount in `assumed`.
+pub fn requests_assuming<'a>(pod: Pod<'a>, assumed: &[(&'a str, Quantity)]) -> Totals<'a> {
+    let mut totals = without_overhead(pod, Bound::Requests, assumed);
     add(&mut totals, plain(pod.spec().overhead()));
     totals
 }
 
 /// The most that a pod may use of each resource that it limits.
 pub fn effective_limits(pod: Pod<'_>) -> Totals<'_> {
-    let mut totals = without_overhead(pod, Bound::Limits);
+    let mut totals = without_overhead(pod, Bound::Limits, &[]);
     for (name, overhead) in plain(pod.spec().overhead()) {
         // A limit of zero is no limit, and overhead does not make one of it.
         if let Some(limit) = totals.get_mut(name).filter(|limit| !limit.is_zero()) {
@@ -49,18 +54,21 @@ pub fn effective_limits(pod: Pod<'_>) -> Totals<'_> {
 
 /// What the containers ask for, by the spec alone.
 pub fn containers_total(spec: PodSpec<'_>, bound: Bound) -> Totals<'_> {
-    peak(spec, bound, |container| plain(bound.of(container.resources())))
+    peak(spec, |container| plain(bound.of(container.resources())))
 }
 
 /// While a container is being resized it counts at the larger of its two sizes, unless the new one can never fit.
-fn without_overhead(pod: Pod<'_>, bound: Bound) -> Totals<'_> {
+fn without_overhead<'a>(pod: Pod<'a>, bound: Bound, assumed: &[(&'a str, Quantity)]) -> Totals<'a> {
     let (spec, status) = (pod.spec(), pod.status());
-    let statuses = status.container_statuses().iter().chain(status.init_container_statuses().iter());
+    let sidecars = spec.init_containers().iter().filter(|container| container.is_sidecar());
+    let sidecars: HashSet<_> = sidecars.map(|container| *container.name()).collect();
+    let sidecars = status.init_container_statuses().iter().filter(|status| sidecars.contains(*status.name()));
+    let statuses = status.container_statuses().iter().chain(sidecars);
     let statuses: HashMap<_, _> = statuses.map(|status| (*status.name(), status)).collect();
     let pending = status.conditions().iter().find(|condition| condition.type_() == "PodResizePending");
     let is_infeasible = pending.is_some_and(|condition| condition.reason() == "Infeasible");
 
-    let mut totals = peak(spec, bound, |container| {
+    let mut totals = peak(spec, |container| {
         let mut amounts = Totals::new();
         let actual = statuses.get(*container.name()).and_then(|status| Some((status, (*status.resources())?)));
         if actual.is_none() || !is_infeasible {
@@ -70,14 +78,17 @@ fn without_overhead(pod: Pod<'_>, bound: Bound) -> Totals<'_> {
             raise(&mut amounts, plain(bound.of(resources)));
             raise(&mut amounts, plain(status.allocated_resources()).filter(|_| bound == Bound::Requests));
         }
+        for (name, amount) in assumed {
+            amounts.entry(name).or_insert(*amount);
+        }
         amounts
     });
     totals.extend(plain(bound.of(spec.resources().or_blank())).filter(|(name, _)| is_pod_level(name)));
     totals
 }
 
-/// The most that is needed at any one time. `lasting` gives the amounts of a container that keeps running.
-fn peak<'a, A>(spec: PodSpec<'a>, bound: Bound, lasting: impl Fn(Container<'a>) -> A) -> Totals<'a>
+/// The most that is needed at any one time.
+fn peak<'a, A>(spec: PodSpec<'a>, amounts_of: impl Fn(Container<'a>) -> A) -> Totals<'a>
 where
     A: IntoIterator<Item = (&'a str, Quantity)>,
 {
@@ -85,14 +96,14 @@ where
     let (mut sidecars, mut starting) = (Totals::new(), Totals::new());
     for container in spec.init_containers().iter() {
         if container.is_sidecar() {
-            add(&mut sidecars, lasting(container));
+            add(&mut sidecars, amounts_of(container));
         } else {
             let with_sidecars = |(name, own)| (name, sidecars.get(name).map_or(own, |others| own + *others));
-            raise(&mut starting, plain(bound.of(container.resources())).map(with_sidecars));
+            raise(&mut starting, amounts_of(container).into_iter().map(with_sidecars));
         }
     }
     let mut totals = Totals::new();
-    add(&mut totals, spec.containers().iter().flat_map(lasting).chain(sidecars));
+    add(&mut totals, spec.containers().iter().flat_map(amounts_of).chain(sidecars));
     raise(&mut totals, starting);
     totals
 }
@@ -135,6 +146,17 @@ mod tests {
                 - {restartPolicy: Always, resources: {requests: {cpu: 2, memory: 2Gi}}}
               containers: [{resources: {requests: {cpu: 1, memory: 1Gi}}}, {resources: {limits: {cpu: 3}}}]";
         assert_eq!(totals(pod), "{cpu: 9, memory: 4Gi} {cpu: 3}");
+    }
+
+    #[test]
+    fn an_amount_is_assumed_only_where_none_is_stated() {
+        let pod = "
+            spec:
+              initContainers: [{}]
+              containers: [{resources: {requests: {cpu: 0, memory: 0}}}, {resources: {requests: {cpu: 5, memory: 0}}}]";
+        let (pod, one) = (PodDraft::from_yaml(pod).unwrap(), "1".parse().unwrap());
+        let totals = requests_assuming(pod.view(), &[("cpu", one), ("memory", one)]);
+        assert_eq!(["cpu", "memory"].map(|name| totals[name].units()), [5, 1]);
     }
 
     #[test]

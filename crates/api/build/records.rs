@@ -78,9 +78,8 @@ fn field(field: &Field<'_>) -> Result<String> {
     let schema = match field.container {
         Container::None => item,
         Container::List => format!(
-            "Schema::List(Link::Static(&ListSchema {{ items: {item}, identity: {}, identity_stated: {}, boxed: false }}))",
+            "Schema::List(Link::Static(&ListSchema {{ items: {item}, identity: {}, boxed: false }}))",
             identity(field),
-            facts.get("listType").is_some(),
         ),
         Container::Map => {
             format!("Schema::Map(Link::Static(&MapSchema {{ values: {item}, atomic: {} }}))", atomic == Some(true))
@@ -89,7 +88,7 @@ fn field(field: &Field<'_>) -> Result<String> {
     Ok(format!(
         "Field {{ name: Text::new_static({:?}), schema: {schema}, absence: Absence::{}, atomic: {atomic:?}, \
          patch: PatchStrategy {{ merge: {}, merge_key: {:?}, retain_keys: {}, replace: {} }}, \
-         default: {:?}, required: {}, choices: &{:?} }},\n",
+         default: {:?}, required: {}, choices: &{:?}, list_type_stated: {}, bare_reference: {} }},\n",
         field.name,
         absence(field),
         patch.contains(&"merge"),
@@ -99,6 +98,8 @@ fn field(field: &Field<'_>) -> Result<String> {
         facts.get("default"),
         facts.has("required"),
         facts.list("enum"),
+        facts.get("listType").is_some(),
+        facts.has("bareRef"),
     ))
 }
 

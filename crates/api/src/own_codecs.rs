@@ -9,7 +9,7 @@ pub(crate) const FIELDS_V1: &str = "io.k8s.apimachinery.pkg.apis.meta.v1.FieldsV
 pub(crate) const JSON: &str = "io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1.JSON";
 
 const fn boxed_list(items: Schema) -> ListSchema {
-    ListSchema { items, identity: Identity::Atomic, identity_stated: false, boxed: true }
+    ListSchema { items, identity: Identity::Atomic, boxed: true }
 }
 
 pub(crate) static TEXTS: ListSchema = boxed_list(Schema::Text);

@@ -59,8 +59,6 @@ pub enum Schema {
 pub struct ListSchema {
     pub items: Schema,
     pub identity: Identity,
-    /// Whether upstream's OpenAPI states the identity. If not, it follows from the patch strategy.
-    pub identity_stated: bool,
     /// Protobuf puts this list in a message of its own, as it must to make it a map's value.
     pub boxed: bool,
 }
@@ -114,6 +112,11 @@ pub struct Field {
     pub required: bool,
     /// The values that OpenAPI lists for this text, or for the texts in this list or map.
     pub choices: &'static [&'static str],
+    /// Whether OpenAPI states a list type. If not, a list's identity follows from its patch strategy. Upstream also
+    /// calls a few fields that are not lists atomic.
+    pub list_type_stated: bool,
+    /// OpenAPI gives this field as a `$ref` alone, with not even a description.
+    pub bare_reference: bool,
 }
 
 /// What it means for a field to be missing from a value.
@@ -168,6 +171,8 @@ impl Field {
             default: None,
             required: false,
             choices: &[],
+            list_type_stated: false,
+            bare_reference: false,
         }
     }
 

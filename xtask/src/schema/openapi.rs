@@ -39,6 +39,7 @@ pub(super) fn field_facts(definition: &Value, name: &str) -> Vec<String> {
     let facts = [
         is_required.then(|| "required".to_owned()),
         property.get("default").map(|default| format!("default={default}")),
+        property.get("$ref").map(|_| "bareRef".to_owned()),
         fact("listType", &property["x-kubernetes-list-type"]),
         fact("listKeys", &property["x-kubernetes-list-map-keys"]),
         fact("mapType", &property["x-kubernetes-map-type"]),

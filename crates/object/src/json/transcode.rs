@@ -22,8 +22,10 @@ pub fn transcode(
     if let Some(TypeMeta { api_version, kind }) = type_meta {
         out.extend_from_slice(br#","kind":"#);
         write_text(kind, out);
-        out.extend_from_slice(br#","apiVersion":"#);
-        write_text(api_version, out);
+        if !api_version.is_empty() {
+            out.extend_from_slice(br#","apiVersion":"#);
+            write_text(api_version, out);
+        }
     }
     Transcoder { out, found: Vec::with_capacity(192) }.members(message, record, &record.layout)?;
     enclose(start, *b"{}", out);

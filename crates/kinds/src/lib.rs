@@ -30,7 +30,7 @@ pub use shared::pod::MIRROR as MIRROR_ANNOTATION;
 pub use storage::is_default_storage_class;
 pub use strategy::{Context, Dependents, Resource, Scaled, Strategy, Subresources, Update};
 
-/// Every kind that is served, in the order that discovery lists their groups.
+/// Every kind that is served.
 pub fn built_in() -> Vec<Kind> {
     let groups = [
         core::kinds(), //

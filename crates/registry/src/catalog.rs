@@ -123,7 +123,6 @@ impl Catalog {
         Self { all, by_name }
     }
 
-    /// In the order that discovery lists their groups.
     pub fn all(&self) -> &[Arc<Served>] {
         &self.all
     }

@@ -13,10 +13,11 @@ use hyper::body::Incoming;
 
 use crate::authenticate::Peer;
 use crate::body::RequestBody;
+use crate::discovery::{self, Discovery};
 use crate::query::Query;
 use crate::response::{self, Response};
 use crate::route::Route;
-use crate::{Server, health, present, version};
+use crate::{Server, health, openapi, present, version};
 
 /// A request that has been authenticated and authorized.
 pub(crate) struct Call<'a> {
@@ -65,6 +66,14 @@ impl Server {
         match segments[..] {
             [probe @ ("healthz" | "livez" | "readyz"), ref check @ ..] => Ok(health::probe(&call, probe, check)),
             ["version"] => call.only_get().map(|()| version::version()),
+            [""] | ["index.html"] => call.only_get().map(|()| discovery::index(&self.registry.catalog())),
+            ["api" | "apis", ..] => {
+                let (catalog, address) = (&self.registry.catalog(), peer.local_address);
+                call.only_get().and_then(|()| Discovery { head, query, catalog, address }.serve(&segments))
+            }
+            ["openapi", ref rest @ ..] => {
+                call.only_get().and_then(|()| openapi::serve(head, query, &self.registry.catalog(), rest))
+            }
             _ => Ok(response::no_such_page()),
         }
     }

@@ -3,9 +3,17 @@
 use crate::handle::Call;
 use crate::response::{self, Response};
 
+/// Upstream's name for the check of its storage is the one that scripts ask for.
+const CHECKS: [&str; 2] = ["ping", "etcd"];
+
+pub(crate) fn paths() -> impl Iterator<Item = String> {
+    let paths_of = |probe| CHECKS.map(|check| format!("{probe}/{check}")).into_iter().chain([String::from(probe)]);
+    ["/healthz", "/livez", "/readyz"].into_iter().flat_map(paths_of)
+}
+
 pub(crate) fn probe(call: &Call<'_>, probe: &str, check: &[&str]) -> Response {
-    // Upstream's name for the check of its storage is the one that scripts ask for.
-    let checks = [("ping", true), ("etcd", call.server.registry.store().is_writable())];
+    let [ping, storage] = CHECKS;
+    let checks = [(ping, true), (storage, call.server.registry.store().is_writable())];
     if !check.is_empty() {
         return match checks.iter().find(|(name, _)| [*name] == check) {
             Some((_, true)) => response::text(200, "ok"),

@@ -4,14 +4,19 @@
 mod authenticate;
 mod body;
 mod connection;
+mod discovery;
+mod entity_tag;
 mod handle;
 mod health;
 mod negotiate;
+mod openapi;
 mod present;
 mod query;
 mod resource;
 mod response;
 mod route;
+#[cfg(test)]
+mod testing;
 mod tls;
 mod version;
 

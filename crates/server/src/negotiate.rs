@@ -101,13 +101,23 @@ impl Form {
 
     pub(crate) fn negotiate(head: &Parts, query: &Query<'_>) -> Result<Self, Status> {
         let form = offers(head).into_iter().find_map(Self::of).ok_or_else(|| not_acceptable(&Media::listed()))?;
+        Ok(form.spaced_for(head, query))
+    }
+
+    /// For a reply that has one aspect: the best offer that asks for just this `conversion`.
+    pub(crate) fn with_conversion(head: &Parts, query: &Query<'_>, conversion: Option<[&str; 3]>) -> Option<Self> {
+        let media = offers(head).into_iter().filter(|offer| offer.conversion() == conversion).find_map(Offer::media)?;
+        Some(Self { media, ..Self::JSON }.spaced_for(head, query))
+    }
+
+    fn spaced_for(self, head: &Parts, query: &Query<'_>) -> Self {
         let agent = head.headers.get(header::USER_AGENT).map_or(&[][..], |agent| agent.as_bytes());
         let is_person = [&b"curl"[..], b"Wget", b"Mozilla"].iter().any(|start| agent.starts_with(start));
         let asked = query.get("pretty").filter(|text| !text.is_empty());
-        Ok(Self {
+        Self {
             is_pretty: asked.map_or(is_person, |text| matches!(text, "1" | "t" | "T" | "true" | "True" | "TRUE")),
-            ..form
-        })
+            ..self
+        }
     }
 
     fn of(offer: Offer<'_>) -> Option<Self> {

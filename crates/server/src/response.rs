@@ -27,6 +27,12 @@ fn with_body(code: u16, content_type: &'static str, body: Body) -> Response {
     response
 }
 
+pub(crate) fn empty(code: StatusCode) -> Response {
+    let mut response = Response::new(Either::Left(Full::default()));
+    *response.status_mut() = code;
+    response
+}
+
 pub(crate) fn text(code: u16, content: impl Into<Bytes>) -> Response {
     let mut response = whole(code, "text/plain; charset=utf-8", content);
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

@@ -5,6 +5,8 @@ use coracle_object::map;
 
 use crate::response::{self, Response};
 
+pub(crate) const RELEASE: &str = "1.34";
+
 /// The release that coracle answers as. Version checks read `gitVersion`, so it is upstream's to the letter.
 pub(crate) fn version() -> Response {
     let (os, arch) = (OS.replace("macos", "darwin"), ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"));

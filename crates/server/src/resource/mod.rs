@@ -9,7 +9,7 @@ use coracle_api::Shape;
 use coracle_api::meta::v1::{DeleteOptionsDraft, shape};
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::{Map, Reason, Status, names};
-use coracle_registry::{Endpoint, Patch, Request, Served, Verb, Written};
+use coracle_registry::{Catalog, Endpoint, Patch, Request, Served, Verb, Written};
 use http::header;
 
 use crate::body::{self, RequestBody};
@@ -27,9 +27,7 @@ impl Call<'_> {
     ) -> Result<Response, Status> {
         let catalog = self.server.registry.catalog();
         let Some(served) = catalog.by_resource(route.group, route.version, route.resource) else {
-            let is_known =
-                catalog.all().iter().any(|served| (served.group(), served.version()) == (route.group, route.version));
-            return if is_known { Err(no_such_resource()) } else { Ok(response::no_such_page()) };
+            return not_served(&catalog, route.group);
         };
         let (endpoint, verb) = resolve(served, route)?;
         let presenter = Presenter::new(self, served, Form::negotiate(self.head, self.query)?)?;
@@ -122,6 +120,12 @@ impl Call<'_> {
         request.is_dry_run = options::dry_run("DeleteOptions", options.view().dry_run().texts())?;
         Ok(options)
     }
+}
+
+/// Upstream answers with a `Status` only inside a group that it has.
+pub(crate) fn not_served(catalog: &Catalog, group: &str) -> Result<Response, Status> {
+    let is_known = catalog.all().iter().any(|served| served.group() == group);
+    if is_known { Err(no_such_resource()) } else { Ok(response::no_such_page()) }
 }
 
 fn no_such_resource() -> Status {

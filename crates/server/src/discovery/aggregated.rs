@@ -1,0 +1,56 @@
+//! Discovery as one document for all groups.
+
+use coracle_api::apidiscovery::v2::{APIGroupDiscoveryListDraft, APIResourceDiscoveryDraft};
+use coracle_api::meta::v1::GroupVersionKindDraft;
+use coracle_registry::{Endpoint, Served};
+
+use super::groups::Group;
+use super::{foreign_group_version, singular, verbs};
+
+/// The `g`, `v` and `as` with which a client asks for this form.
+pub(super) const CONVERSION: [&str; 3] = ["apidiscovery.k8s.io", "v2", "APIGroupDiscoveryList"];
+
+pub(super) fn group_list(groups: &[Group<'_>]) -> APIGroupDiscoveryListDraft {
+    let mut list = APIGroupDiscoveryListDraft::new();
+    for group in groups {
+        let item = list.items().append();
+        item.metadata().name().set(group.name);
+        for version in &group.versions {
+            let entry = item.versions().append();
+            entry.version().set(version.version);
+            entry.resources().extend(version.kinds.iter().map(|served| resource(served)));
+            entry.freshness().set("Current");
+        }
+    }
+    list
+}
+
+fn resource(served: &Served) -> APIResourceDiscoveryDraft {
+    let mut entry = APIResourceDiscoveryDraft::new();
+    entry.resource().set(served.resource.plural);
+    entry.scope().set(if served.resource.namespaced { "Namespaced" } else { "Cluster" });
+    entry.singular_resource().set(singular(served));
+    entry.short_names().extend(served.resource.short_names.iter().copied());
+    entry.categories().extend(served.resource.categories.iter().copied());
+    for endpoint in &served.endpoints {
+        if endpoint.subresource.is_empty() {
+            entry.response_kind().set(response_kind(served, endpoint));
+            entry.verbs().extend(verbs(endpoint));
+        } else {
+            let part = entry.subresources().append();
+            part.subresource().set(endpoint.subresource);
+            part.response_kind().set(response_kind(served, endpoint));
+            part.verbs().extend(verbs(endpoint));
+        }
+    }
+    entry
+}
+
+fn response_kind(served: &Served, endpoint: &Endpoint) -> GroupVersionKindDraft {
+    let (group, version) = foreign_group_version(served, endpoint);
+    GroupVersionKindDraft::build(|kind| {
+        kind.group().set(group);
+        kind.version().set(version);
+        kind.kind().set(endpoint.type_meta.kind);
+    })
+}

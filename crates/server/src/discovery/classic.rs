@@ -1,0 +1,85 @@
+//! Discovery as a document for each group and each version.
+
+use std::cmp::Reverse;
+use std::net::SocketAddr;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use coracle_api::meta::v1::{
+    APIGroupDraft, APIGroupListDraft, APIResourceDraft, APIResourceListDraft, APIVersionsDraft,
+    GroupVersionForDiscoveryDraft,
+};
+use coracle_registry::{Catalog, Endpoint, Served, Verb};
+use ring::digest::{SHA256, digest};
+
+use super::groups::{Group, GroupVersion, priority};
+use super::{foreign_group_version, singular, verbs};
+
+pub(super) fn core_versions(core: &[Group<'_>], address: SocketAddr) -> APIVersionsDraft {
+    APIVersionsDraft::build(|list| {
+        list.versions().extend(core.iter().flat_map(|group| &group.versions).map(|version| version.version));
+        let way_in = list.server_address_by_client_cidrs().append();
+        way_in.client_cidr().set("0.0.0.0/0");
+        way_in.server_address().set(address.to_string());
+    })
+}
+
+pub(super) fn group_list(groups: &[Group<'_>]) -> APIGroupListDraft {
+    // Here, unlike in the aggregated form, upstream breaks a tie by the name of an APIService: `v1.example.com`.
+    let mut groups: Vec<_> = groups.iter().collect();
+    groups.sort_by_cached_key(|group| {
+        let services = group.versions.iter().map(|version| format!("{}.{}", version.version, group.name));
+        (Reverse(priority(group.name)), services.min())
+    });
+    APIGroupListDraft::build(|list| list.groups().extend(groups.into_iter().map(group)))
+}
+
+pub(super) fn group(group: &Group<'_>) -> APIGroupDraft {
+    let versions = group.versions.iter().map(|version| {
+        GroupVersionForDiscoveryDraft::build(|entry| {
+            entry.group_version().set(version.api_version);
+            entry.version().set(version.version);
+        })
+    });
+    APIGroupDraft::build(|entry| {
+        entry.name().set(group.name);
+        entry.versions().extend(versions.clone());
+        *entry.preferred_version() = versions.clone().next().unwrap_or_default();
+    })
+}
+
+pub(super) fn resource_list(catalog: &Catalog, version: &GroupVersion<'_>) -> APIResourceListDraft {
+    APIResourceListDraft::build(|list| {
+        list.group_version().set(version.api_version);
+        for served in &version.kinds {
+            list.resources().extend(served.endpoints.iter().map(|endpoint| resource(catalog, served, endpoint)));
+        }
+    })
+}
+
+fn resource(catalog: &Catalog, served: &Served, endpoint: &Endpoint) -> APIResourceDraft {
+    let (mut entry, (group, version)) = (APIResourceDraft::new(), foreign_group_version(served, endpoint));
+    entry.namespaced().set(served.resource.namespaced);
+    entry.group().set(group);
+    entry.version().set(version);
+    entry.kind().set(endpoint.type_meta.kind);
+    entry.verbs().extend(verbs(endpoint));
+    if !endpoint.subresource.is_empty() {
+        entry.name().set(format!("{}/{}", served.resource.plural, endpoint.subresource));
+        return entry;
+    }
+    entry.name().set(served.resource.plural);
+    entry.singular_name().set(singular(served));
+    entry.short_names().extend(served.resource.short_names.iter().copied());
+    entry.categories().extend(served.resource.categories.iter().copied());
+    // Only what is stored can be watched.
+    if endpoint.verbs.contains(&Verb::Watch) {
+        entry.storage_version_hash().set(catalog.by_collection(served.collection).map(|stored| version_hash(stored)));
+    }
+    entry
+}
+
+fn version_hash(stored: &Served) -> String {
+    let name = [stored.group(), stored.version(), stored.type_meta.kind].join("/");
+    STANDARD.encode(&digest(&SHA256, name.as_bytes()).as_ref()[..8])
+}

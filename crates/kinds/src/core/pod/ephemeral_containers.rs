@@ -12,7 +12,8 @@ use crate::{Context, Problems, Update};
 pub(super) struct EphemeralContainers;
 
 impl Update<shape::Pod> for EphemeralContainers {
-    const SCOPE: Scope = Scope::Only(&["spec.ephemeralContainers"]);
+    /// Upstream makes a writer the owner of all that it sent, even of what `prepare` then throws away.
+    const SCOPE: Scope = Scope::ALL;
 
     fn prepare(&self, pod: &mut PodDraft, old: Pod<'_>, _: &Context<'_>) {
         let sent = pod.clone();

@@ -15,12 +15,8 @@ type Containers<'a> = Items<'a, Container<'a>>;
 pub(super) struct Resize;
 
 impl Update<shape::Pod> for Resize {
-    const SCOPE: Scope = Scope::Only(&[
-        "spec.containers.*.resources",
-        "spec.containers.*.resizePolicy",
-        "spec.initContainers.*.resources",
-        "spec.initContainers.*.resizePolicy",
-    ]);
+    /// Upstream makes a writer the owner of all that it sent, even of what `prepare` then throws away.
+    const SCOPE: Scope = Scope::ALL;
 
     /// Containers that do not line up with the old ones are left as they came, to be refused.
     fn prepare(&self, pod: &mut PodDraft, old: Pod<'_>, _: &Context<'_>) {

@@ -4,6 +4,7 @@
 //! it to a schema. Patches go through the same second step. Nothing here does I/O.
 
 mod conform;
+pub mod duration;
 pub mod json;
 mod map;
 pub mod names;

@@ -153,7 +153,7 @@ impl<'a, T> Slot<'a, T> {
         Slot { map: self.map, record: self.record, index: self.index, content: PhantomData }
     }
 
-    fn made(self) -> &'a mut Value {
+    pub(crate) fn made(self) -> &'a mut Value {
         self.map.field_slot(self.record, self.index)
     }
 

@@ -3,6 +3,7 @@
 //! Nothing here does I/O or knows of HTTP. The write pipeline sees each strategy as a [`Kind`].
 
 mod apps;
+mod batch;
 mod choice;
 mod coordination;
 mod core;
@@ -10,6 +11,7 @@ mod discovery;
 mod kind;
 mod networking;
 mod node;
+mod policy;
 mod problems;
 mod rbac;
 mod scheduling;
@@ -35,7 +37,9 @@ pub fn built_in() -> Vec<Kind> {
     let groups = [
         core::kinds(), //
         apps::kinds(),
+        batch::kinds(),
         networking::kinds(),
+        policy::kinds(),
         rbac::kinds(),
         storage::kinds(),
         scheduling::kinds(),

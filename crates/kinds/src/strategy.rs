@@ -118,6 +118,8 @@ pub struct Resource {
     /// The objects that may not be deleted by name.
     pub permanent: &'static [&'static str],
     pub dependents: Dependents,
+    /// A warning for a delete that does not say what becomes of dependents.
+    pub default_policy_warning: Option<&'static str>,
     /// A warning for every request about this kind, even a read.
     pub deprecation: Option<&'static str>,
 }
@@ -145,6 +147,7 @@ impl Resource {
             deletes_collections: true,
             permanent: &[],
             dependents: Dependents::Deleted,
+            default_policy_warning: None,
             deprecation: None,
         }
     }

@@ -1,7 +1,6 @@
 //! Shapes that many kinds contain, each checked in one place.
 
 pub(crate) mod claim;
-#[cfg_attr(not(test), expect(dead_code, reason = "no kind that is served so far checks them"))]
 pub(crate) mod conditions;
 pub(crate) mod domain;
 pub(crate) mod file_path;

@@ -53,6 +53,15 @@ pub struct Endpoint {
     pub(crate) operation: Option<Box<dyn Operation>>,
 }
 
+impl Endpoint {
+    /// Whether a body that says it is a `stated` may be sent here. It need not say.
+    pub fn accepts(&self, stated: TypeMeta<'_>) -> bool {
+        let older = self.operation.as_ref().map(|operation| operation.older_versions()).unwrap_or_default();
+        ["", self.type_meta.kind].contains(&stated.kind)
+            && (["", self.type_meta.api_version].contains(&stated.api_version) || older.contains(&stated.api_version))
+    }
+}
+
 /// A kind as this cluster serves it. It dereferences to the kind.
 pub struct Served {
     kind: Kind,

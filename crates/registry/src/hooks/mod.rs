@@ -2,10 +2,12 @@
 
 mod binding;
 mod escalation;
+mod eviction;
 
 use async_trait::async_trait;
 use coracle_api::Shape;
 use coracle_api::core::v1::shape;
+use coracle_api::policy::v1::shape::Eviction;
 use coracle_kinds::Kind;
 use coracle_object::{Map, Status};
 
@@ -20,7 +22,10 @@ pub(crate) fn hook(kind: &Kind) -> Option<Box<dyn Hook>> {
 
 pub(crate) fn operations(kind: &Kind) -> Vec<Endpoint> {
     match (kind.group(), kind.resource.plural) {
-        ("", "pods") => vec![endpoint::<shape::Binding>("binding", binding::Bind)],
+        ("", "pods") => vec![
+            endpoint::<shape::Binding>("binding", binding::Bind),
+            endpoint::<Eviction>("eviction", eviction::Evict),
+        ],
         _ => Vec::new(),
     }
 }
@@ -57,6 +62,11 @@ pub(crate) trait Reservation: Send {
 /// A subresource that takes a request of its own kind, and acts on it.
 #[async_trait]
 pub(crate) trait Operation: Send + Sync {
+    /// Other API versions that the body may be in. Each must have the same fields.
+    fn older_versions(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// `body` has passed admission.
     async fn perform(&self, registry: &Registry, request: &Request<'_>, body: Map) -> Result<Reply, Status>;
 }

@@ -30,18 +30,39 @@ enum Step {
     Remove,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Admission {
+    Due,
+    Passed,
+}
+
 impl Registry {
     /// Also says whether the object is gone.
     pub async fn delete(&self, request: &Request<'_>, options: &DeleteOptionsDraft) -> Result<(Reply, bool), Status> {
-        validate(options.view())?;
+        warn_of_default_policy(request, options.view());
+        validate_delete_options(options.view())?;
         if request.served.resource.permanent.contains(&request.name) {
             let why = "it belongs to the system and cannot be deleted";
             return Err(Status::forbidden(request.served.qualified_resource(), request.name, why));
         }
-        self.delete_one(request, options).await
+        self.delete_one(request, options, Admission::Due).await
     }
 
-    async fn delete_one(&self, request: &Request<'_>, options: &DeleteOptionsDraft) -> Result<(Reply, bool), Status> {
+    /// For an operation that has had its own admission, and has validated `options`.
+    pub(crate) async fn delete_admitted(
+        &self,
+        request: &Request<'_>,
+        options: &DeleteOptionsDraft,
+    ) -> Result<(), Status> {
+        self.delete_one(request, options, Admission::Passed).await.map(drop)
+    }
+
+    async fn delete_one(
+        &self,
+        request: &Request<'_>,
+        options: &DeleteOptionsDraft,
+        admission: Admission,
+    ) -> Result<(Reply, bool), Status> {
         let (mut stored, mut is_marked) = (self.stored(request)?, false);
         loop {
             let old = request.served.decode(&stored)?;
@@ -51,7 +72,7 @@ impl Registry {
                 let wanted = options.view().preconditions().or_blank();
                 check_preconditions(request, &stored, *wanted.uid(), *wanted.resource_version())?;
             }
-            if !is_marked && step != Step::Leave {
+            if !is_marked && step != Step::Leave && admission == Admission::Due {
                 let attempt = Attempt { registry: self, request, operation: Operation::Delete, old: Some(&old) };
                 attempt.mutate(None).await?;
                 attempt.validate(None).await?;
@@ -84,13 +105,14 @@ impl Registry {
         list: &ListOptions,
         options: &DeleteOptionsDraft,
     ) -> Result<Listing, Status> {
-        validate(options.view())?;
+        warn_of_default_policy(request, options.view());
+        validate_delete_options(options.view())?;
         let listing = self.list(request.served, list)?;
         for objects in listing.items.chunks(BATCH) {
             let deletes = objects.iter().map(async |object| {
                 let one =
                     Request::new(request.served, object.namespace(), object.name(), request.user, request.manager);
-                self.delete_one(&Request { is_dry_run: request.is_dry_run, ..one }, options).await.err()
+                self.delete_one(&Request { is_dry_run: request.is_dry_run, ..one }, options, Admission::Due).await.err()
             });
             if let Some(failure) =
                 join_all(deletes).await.into_iter().flatten().find(|status| status.reason != Reason::NotFound)
@@ -139,14 +161,30 @@ fn reply_for(request: &Request<'_>, last: Arc<Object>) -> Reply {
     Reply::success(None, Some(Details { name, group, kind, uid, ..Details::default() }))
 }
 
-fn validate(options: DeleteOptions<'_>) -> Result<(), Status> {
+fn warn_of_default_policy(request: &Request<'_>, options: DeleteOptions<'_>) {
+    if let Some(warning) = request.served.resource.default_policy_warning
+        && options.propagation_policy().is_none()
+        && options.orphan_dependents().is_none()
+    {
+        request.warn(warning);
+    }
+}
+
+pub(crate) fn validate_delete_options(options: DeleteOptions<'_>) -> Result<(), Status> {
     const POLICIES: [&str; 3] = ["Foreground", "Background", "Orphan"];
-    let Some(policy) = *options.propagation_policy() else { return Ok(()) };
+    let policy = *options.propagation_policy();
     let problems = [
+        policy
+            .filter(|_| options.orphan_dependents().is_some())
+            .map(|policy| Problem::invalid("propagationPolicy", policy, "may not be set with orphanDependents")),
+        policy
+            .filter(|policy| !POLICIES.contains(policy))
+            .map(|policy| Problem::unsupported("propagationPolicy", policy, &POLICIES)),
         options
-            .orphan_dependents()
-            .map(|_| Problem::invalid("propagationPolicy", policy, "may not be set with orphanDependents")),
-        (!POLICIES.contains(&policy)).then(|| Problem::unsupported("propagationPolicy", policy, &POLICIES)),
+            .dry_run()
+            .texts()
+            .find(|stage| *stage != "All")
+            .map(|stage| Problem::unsupported("dryRun", stage, &["All"])),
     ];
     match &problems.into_iter().flatten().collect::<Vec<_>>()[..] {
         [] => Ok(()),

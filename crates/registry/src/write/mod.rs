@@ -16,6 +16,7 @@ use coracle_kinds::{Context, Problems};
 use coracle_merge::{Scope, Writer};
 use coracle_object::{Map, Reason, Status};
 use coracle_store::{Change, Object, Write, WriteError};
+pub(crate) use delete::validate_delete_options;
 pub use metadata::generate_name;
 pub use patch::Patch;
 pub(crate) use scale::scale_of;

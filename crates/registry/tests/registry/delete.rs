@@ -86,3 +86,14 @@ async fn a_namespace_stays_until_it_is_finalized() {
     assert_eq!(code(api.registry.create(&request, late).await), 404);
     assert_eq!(code(api.delete::<Namespace>("default", "{}").await), 403);
 }
+
+#[tokio::test]
+async fn deleting_a_job_without_a_policy_warns_that_its_pods_stay() {
+    let api = Api::new().await;
+    for (options, count) in [("{}", 1), ("propagationPolicy: Orphan", 0), ("orphanDependents: false", 0)] {
+        let request = api.request::<coracle_api::batch::v1::shape::Job>("a");
+        let options = coracle_api::meta::v1::DeleteOptionsDraft::from_yaml(options).unwrap();
+        assert_eq!(code(api.registry.delete(&request, &options).await), 404);
+        assert_eq!(request.warnings.lock().as_slice().len(), count);
+    }
+}

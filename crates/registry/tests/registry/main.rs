@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod delete;
+mod eviction;
 mod pod_admission;
 mod read;
 mod write;

@@ -96,8 +96,7 @@ impl Call<'_> {
 
     fn object_in(&self, body: &[u8], request: &Request<'_>) -> Result<Map, Status> {
         let Endpoint { type_meta: TypeMeta { api_version, kind }, record, .. } = *request.endpoint;
-        let accepts =
-            |stated: TypeMeta<'_>| ["", kind].contains(&stated.kind) && ["", api_version].contains(&stated.api_version);
+        let accepts = |stated: TypeMeta<'_>| request.endpoint.accepts(stated);
         let decoded = body::decode(body, body::media_of(self.header(header::CONTENT_TYPE))?, record, accepts);
         let tolerated = decoded.and_then(|(object, oddities)| request.tolerate(&oddities).map(|()| object));
         let version = api_version.rsplit('/').next().unwrap_or_default();

@@ -11,7 +11,7 @@ use coracle_object::{Map, Qualified, Text, Value};
 use jiff::Timestamp;
 
 use crate::table::{Column, Heading, Row};
-use crate::{Context, Problems, Resource, Scaled, Strategy, Subresources, Update, Warnings};
+use crate::{Context, Problems, Resource, Scaled, Strategy, Subresources, Update, Version, Warnings};
 
 /// One kind in one API version.
 pub struct Kind {
@@ -24,6 +24,18 @@ pub struct Kind {
     /// For an update of the object itself.
     pub update: Arc<dyn UpdateRules>,
     pub subresources: Vec<Subresource>,
+    /// Set if objects are stored in another version. The rules then work on that one.
+    pub conversion: Option<Conversion>,
+}
+
+/// See [`Version`].
+#[derive(Clone, Copy)]
+pub struct Conversion {
+    pub stored_type: TypeMeta<'static>,
+    pub stored_record: &'static Record,
+    pub to_stored: fn(&Map) -> Map,
+    pub from_stored: fn(&Map) -> Map,
+    selectable: &'static [(&'static str, &'static str)],
 }
 
 pub struct Subresource {
@@ -81,7 +93,38 @@ impl Kind {
             rules: typed.clone(),
             update: typed,
             subresources: subresources.all,
+            conversion: None,
         }
+    }
+
+    /// A kind that is served as `V`, and otherwise follows a strategy for the version that it is stored in.
+    pub fn version_of<V: Version>(strategy: impl Strategy<Shape = V::Stored>) -> Self {
+        let conversion = Conversion {
+            stored_type: V::Stored::TYPE,
+            stored_record: V::Stored::RECORD,
+            to_stored: |object| typed(V::to_stored(View::of(object))),
+            from_stored: |object| typed(V::from_stored(View::of(object))),
+            selectable: V::SELECTABLE,
+        };
+        let (type_meta, record) = (V::Served::TYPE, V::Served::RECORD);
+        Self { type_meta, record, conversion: Some(conversion), ..Self::of(strategy) }
+    }
+
+    pub fn stored_type(&self) -> TypeMeta<'static> {
+        self.conversion.map_or(self.type_meta, |conversion| conversion.stored_type)
+    }
+
+    pub fn stored_record(&self) -> &'static Record {
+        self.conversion.map_or(self.record, |conversion| conversion.stored_record)
+    }
+
+    /// Where a field that a selector names is in [`Kind::selectable`].
+    pub fn selectable_index(&self, field: &str) -> Option<usize> {
+        let stored = match self.conversion {
+            Some(conversion) => conversion.selectable.iter().find(|(served, _)| *served == field)?.1,
+            None => field,
+        };
+        self.selectable.iter().position(|name| *name == stored)
     }
 
     /// Empty for the core group.
@@ -106,6 +149,13 @@ impl Kind {
     pub fn subresource(&self, name: &str) -> Option<&Subresource> {
         self.subresources.iter().find(|subresource| subresource.name == name)
     }
+}
+
+fn typed<S: Shape>(object: Draft<S>) -> Map {
+    let mut object = object.into_map();
+    object.insert("apiVersion", S::TYPE.api_version);
+    object.insert("kind", S::TYPE.kind);
+    object
 }
 
 struct Typed<T: Strategy> {

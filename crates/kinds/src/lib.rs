@@ -4,10 +4,12 @@
 
 mod apps;
 mod batch;
+mod autoscaling;
 mod choice;
 mod coordination;
 mod core;
 mod discovery;
+mod events;
 mod kind;
 mod networking;
 mod node;
@@ -24,13 +26,13 @@ pub mod table;
 mod testing;
 
 pub use core::service;
-pub use kind::{Action, Kind, Rules, ScaleRules, Subresource, UpdateRules};
+pub use kind::{Action, Conversion, Kind, Rules, ScaleRules, Subresource, UpdateRules};
 pub use problems::{Problems, Warnings};
 pub use scheduling::system_priority_classes;
 pub use shared::metadata::{validate_any_metadata, validate_metadata_update};
 pub use shared::pod::MIRROR as MIRROR_ANNOTATION;
 pub use storage::is_default_storage_class;
-pub use strategy::{Context, Dependents, Resource, Scaled, Strategy, Subresources, Update};
+pub use strategy::{Context, Dependents, Resource, Scaled, Strategy, Subresources, Update, Version};
 
 /// Every kind that is served.
 pub fn built_in() -> Vec<Kind> {
@@ -38,6 +40,8 @@ pub fn built_in() -> Vec<Kind> {
         core::kinds(), //
         apps::kinds(),
         batch::kinds(),
+        events::kinds(),
+        autoscaling::kinds(),
         networking::kinds(),
         policy::kinds(),
         rbac::kinds(),

@@ -92,6 +92,19 @@ pub trait Update<S: Shape>: Send + Sync + 'static {
     fn warn(&self, object: View<'_, S>, old: View<'_, S>, warnings: &mut Warnings) {}
 }
 
+/// Another version of a kind: the same objects, spelled another way.
+pub trait Version {
+    type Served: Shape;
+    type Stored: Shape;
+
+    /// What a field selector may name in this version, and what that is called in the stored one.
+    const SELECTABLE: &[(&str, &str)] = &[];
+
+    fn to_stored(object: View<'_, Self::Served>) -> Draft<Self::Stored>;
+
+    fn from_stored(object: View<'_, Self::Stored>) -> Draft<Self::Served>;
+}
+
 /// The request that a hook runs for.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {

@@ -68,7 +68,7 @@ fn scale_of(object: &Map) -> Map {
 }
 
 fn writer_of_scale<'a>(writer: &Writer<'a>) -> Writer<'a> {
-    Writer { api_version: API_VERSION, scope: Scope::ALL, ..*writer }
+    Writer { api_version: API_VERSION, scope: Scope::ALL, versions: None, ..*writer }
 }
 
 /// The set that has only `spec.replicas`.

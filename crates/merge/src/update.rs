@@ -4,7 +4,8 @@ use coracle_object::schema::Record;
 use coracle_object::{Map, Value};
 
 use crate::owners::{Entry, Owners, listed, strip, unlist};
-use crate::walk::{Change, Form, Keyless, compare};
+use crate::versions::Changes;
+use crate::walk::{Form, Keyless};
 use crate::{Writer, scale};
 
 /// Sets the managedFields of `new`, which replaces `old` or is being created. Both conform to `record`.
@@ -45,16 +46,18 @@ pub(crate) fn update(
     new: &Map,
     writer: &Writer<'_>,
 ) -> Result<(), Keyless> {
-    let Change { mut written, mut removed } = compare(record, old, new, Form::Conformed, writer.scope)?;
-    strip(&mut written);
-    strip(&mut removed);
+    let mut changes = Changes::between([old, new], Form::Conformed, record, owners, writer)?;
+    strip(&mut changes.own.written);
+    strip(&mut changes.own.removed);
     let manager = writer.updater();
     for entry in &mut owners.entries {
-        entry.lose(&removed, record);
+        let (change, record) = changes.seen_by(entry);
+        entry.lose(&change.removed, record);
         if entry.manager != manager {
-            entry.lose(&written, record);
+            entry.lose(&change.written, record);
         }
     }
+    let written = changes.own.written;
     if !written.is_empty() {
         let entry = match owners.take(&manager) {
             Some(mut entry) => {

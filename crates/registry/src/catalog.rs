@@ -6,11 +6,13 @@ use std::sync::Arc;
 use coracle_api::Shape;
 use coracle_api::autoscaling::v1::shape::Scale;
 use coracle_kinds::{Action, Kind};
+use coracle_object::Qualified;
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::schema::Record;
 use coracle_store::{CollectionId, Store};
 use foldhash::HashMap;
 
+use crate::family::Family;
 use crate::hooks::{self, Hook, Operation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,11 +71,13 @@ pub struct Served {
     /// The resource itself comes first.
     pub endpoints: Vec<Endpoint>,
     pub(crate) fields_stamp: u32,
+    /// Set if the kind is served in more than one version.
+    pub(crate) family: Option<Family>,
     pub(crate) hook: Option<Box<dyn Hook>>,
 }
 
 impl Served {
-    fn new(kind: Kind, store: &Store) -> Self {
+    fn new(kind: Kind, family: Option<Family>, store: &Store) -> Self {
         use Verb::{Create, Delete, DeleteCollection, Get, List, Patch, Update, Watch};
         let endpoint =
             |subresource, type_meta, record, verbs| Endpoint { subresource, type_meta, record, verbs, operation: None };
@@ -92,16 +96,18 @@ impl Served {
         // FNV-1a, since this is stored and must never change.
         let names = kind.selectable.iter().flat_map(|name| name.bytes().chain([0]));
         let fields_stamp = names.fold(0x811C_9DC5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-        let collection = store.collection(&kind.qualified_resource().to_string());
-        Self { collection, endpoints, fields_stamp, hook: hooks::hook(&kind), kind }
+        let group = kind.stored_type().api_version.split_once('/').map_or("", |(group, _)| group);
+        let collection = store.collection(&Qualified { name: kind.resource.plural, group }.to_string());
+        Self { collection, endpoints, fields_stamp, family, hook: hooks::hook(&kind), kind }
     }
 
     pub fn endpoint(&self, subresource: &str) -> Option<&Endpoint> {
         self.endpoints.iter().find(|endpoint| endpoint.subresource == subresource)
     }
 
+    /// Whether its objects are stored as `S`, which is how admission and hooks see them.
     pub fn is<S: Shape>(&self) -> bool {
-        std::ptr::eq(self.record, S::RECORD)
+        std::ptr::eq(self.stored_record(), S::RECORD)
     }
 }
 
@@ -121,8 +127,10 @@ pub struct Catalog {
 
 impl Catalog {
     pub(crate) fn built_in(store: &Store) -> Self {
-        let all: Vec<_> =
-            coracle_kinds::built_in().into_iter().map(|kind| Arc::new(Served::new(kind, store))).collect();
+        let kinds = coracle_kinds::built_in();
+        let families: Vec<_> = kinds.iter().map(|kind| Family::of(kind, &kinds)).collect();
+        let all = kinds.into_iter().zip(families).map(|(kind, family)| Arc::new(Served::new(kind, family, store)));
+        let all: Vec<_> = all.collect();
         let mut by_name: HashMap<_, Vec<_>> = HashMap::default();
         for served in &all {
             for name in [served.resource.plural, served.type_meta.kind] {
@@ -134,6 +142,11 @@ impl Catalog {
 
     pub fn all(&self) -> &[Arc<Served>] {
         &self.all
+    }
+
+    /// One version of each kind: the one that it is stored in.
+    pub fn stored(&self) -> impl Iterator<Item = &Arc<Served>> {
+        self.all.iter().filter(|served| served.conversion.is_none())
     }
 
     fn named(&self, name: &str) -> impl Iterator<Item = &Arc<Served>> {
@@ -150,7 +163,7 @@ impl Catalog {
     }
 
     pub fn by_collection(&self, collection: CollectionId) -> Option<&Arc<Served>> {
-        self.all.iter().find(|served| served.collection == collection)
+        self.stored().find(|served| served.collection == collection)
     }
 
     /// The built-in kind `S`.

@@ -20,11 +20,11 @@ pub(crate) fn set_type(object: &mut Map, type_meta: TypeMeta<'static>) {
 }
 
 impl Served {
-    /// The object as a client would see it.
+    /// The object in the version that it is stored in.
     pub fn decode(&self, stored: &Object) -> Result<Map, Status> {
-        let mut object =
-            protobuf::decode(stored.body(), self.record, Source::Store).map_err(|cause| unreadable(stored, cause))?;
-        set_type(&mut object, self.type_meta);
+        let mut object = protobuf::decode(stored.body(), self.stored_record(), Source::Store)
+            .map_err(|cause| unreadable(stored, cause))?;
+        set_type(&mut object, self.stored_type());
         let version = (stored.revision() > 0).then(|| stored.revision().to_smolstr());
         AnyObjectDraft::over(&mut object).metadata().resource_version().set(version);
         Ok(object)
@@ -65,12 +65,24 @@ impl Served {
             fields_stamp: self.fields_stamp,
             is_being_deleted: metadata.is_being_deleted(),
         });
-        Object::new(self.collection, header, &protobuf::to_vec(object, self.record))
+        Object::new(self.collection, header, &protobuf::to_vec(object, self.stored_record()))
     }
 
-    /// The object's protobuf message, with `revision` as its resourceVersion.
+    /// The object's protobuf message in this version, with `revision` as its resourceVersion.
     pub fn message<'a>(&self, stored: &'a Object, revision: Revision) -> Result<Message<'a>, Status> {
-        Message::of(stored.body(), revision).map_err(|cause| unreadable(stored, cause))
+        /// A built-in kind has at most one version besides the stored one.
+        struct Converted(Box<[u8]>);
+        let convert = || {
+            let object = protobuf::decode(stored.body(), self.stored_record(), Source::Store).unwrap_or_default();
+            Converted(protobuf::to_vec(&self.as_served(&object), self.record).into())
+        };
+        let body = if self.conversion.is_some() { &stored.memo(convert).0 } else { stored.body() };
+        Message::of(body, revision).map_err(|cause| unreadable(stored, cause))
+    }
+
+    /// An object of the stored version, in this one.
+    pub(crate) fn as_served(&self, object: &Map) -> Map {
+        self.conversion.map_or_else(|| object.clone(), |conversion| (conversion.from_stored)(object))
     }
 }
 

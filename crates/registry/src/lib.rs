@@ -8,6 +8,7 @@ mod authorize;
 mod bootstrap;
 mod catalog;
 mod codec;
+mod family;
 mod hooks;
 mod read;
 mod request;

@@ -27,6 +27,7 @@ const UNDESCRIBED: &[(&str, &[&str])] = &[
     ("io.k8s.api.admission.v1", &["AdmissionReview"]),
     ("io.k8s.api.apidiscovery.v2", &["APIGroupDiscoveryList"]),
     ("io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1", &["ConversionReview"]),
+    ("io.k8s.api.autoscaling.v1", &["HorizontalPodAutoscalerCondition", "MetricSpec", "MetricStatus"]),
     ("io.k8s.api.core.v1", &["PodStatusResult", "RangeAllocation", "SerializedReference"]),
     ("io.k8s.api.core.v1", &["NodeProxyOptions", "PodProxyOptions", "ServiceProxyOptions"]),
     ("io.k8s.api.core.v1", &["PodAttachOptions", "PodExecOptions", "PodLogOptions", "PodPortForwardOptions"]),

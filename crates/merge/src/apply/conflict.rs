@@ -1,11 +1,11 @@
 //! The refusal of an apply that would change what others own. kubectl and operators read its causes and its wording.
 
-use coracle_object::schema::Record;
 use coracle_object::{Reason, Status};
 use itertools::Itertools;
 
 use crate::fields::FieldSet;
 use crate::owners::{Manager, Owners};
+use crate::versions::Changes;
 
 /// Conflicts beyond this many bytes of paths are only counted: many paths can share one long key.
 const MAX_LISTED_BYTES: usize = 1 << 20;
@@ -13,9 +13,11 @@ const MAX_LISTED_BYTES: usize = 1 << 20;
 pub(super) struct Conflicts(Vec<(Manager, FieldSet)>);
 
 impl Conflicts {
-    pub(super) fn find(owners: &mut Owners, record: &Record, written: &FieldSet) -> Self {
-        let entries = owners.entries.iter_mut();
-        let contested = entries.map(|entry| (entry.manager.clone(), entry.fields(record).intersection(written)));
+    pub(super) fn find(owners: &mut Owners, changes: &Changes<'_>) -> Self {
+        let contested = owners.entries.iter_mut().map(|entry| {
+            let (change, record) = changes.seen_by(entry);
+            (entry.manager.clone(), entry.fields(record).intersection(&change.written))
+        });
         Self(contested.filter(|(_, fields)| !fields.is_empty()).collect())
     }
 

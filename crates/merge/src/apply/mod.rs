@@ -7,10 +7,10 @@ use coracle_object::schema::Record;
 use coracle_object::{Map, Status, Value};
 
 use self::conflict::Conflicts;
-use crate::fields::FieldSet;
 use crate::owners::{Entry, Owners, listed, strip, unlist};
 use crate::update::update;
-use crate::walk::{Form, Keyless, check, claim, compare, json_form, overlay, prune};
+use crate::versions::{Changes, prune_across};
+use crate::walk::{Form, Keyless, check, claim, json_form, overlay};
 use crate::{Writer, scale, unclassified};
 
 /// Applies `config`, a body as it was parsed, to `live`, which conforms to `record` or is `None` if this creates it.
@@ -75,20 +75,20 @@ pub(crate) fn apply_among(
     let mut applied = overlay(record, &live, config)?;
     let mut former_time = None;
     if let Some(mut former) = owners.take(&manager) {
-        let others = owners.entries.iter_mut().map(|entry| entry.fields(record).clone());
-        applied = prune(record, &applied, former.fields(record), &FieldSet::union(others.chain([claimed.clone()])))?;
+        applied = prune_across(record, &applied, &mut former, &claimed, owners, writer)?;
         former_time = former.time;
     }
 
-    let change = compare(record, &live, &applied, Form::Json, writer.scope)?;
+    let changes = Changes::between([&live, &applied], Form::Json, record, owners, writer)?;
     if !force {
-        let mut conflicts = Conflicts::find(owners, record, &change.written);
+        let mut conflicts = Conflicts::find(owners, &changes);
         if !conflicts.is_empty() {
             conflicts.excuse(&last_applied::inherited(record, &live, writer).unwrap_or_default());
         }
         conflicts.into_result()?;
     }
     for entry in &mut owners.entries {
+        let (change, record) = changes.seen_by(entry);
         entry.lose(&change.written, record);
         entry.lose(&change.removed, record);
     }

@@ -8,11 +8,11 @@ use coracle_object::{Map, Text, Value, time};
 use jiff::Timestamp;
 
 pub(crate) use self::entry::{Entry, Manager, Operation, Unreadable};
-use crate::Scope;
 use crate::fields::{FieldSet, Step};
+use crate::{Scope, Versions};
 
 /// Who writes an object, through which endpoint, and when.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Writer<'a> {
     pub manager: &'a str,
     /// The object's `apiVersion` at this endpoint.
@@ -21,6 +21,8 @@ pub struct Writer<'a> {
     pub subresource: &'a str,
     pub scope: Scope,
     pub now: Timestamp,
+    /// For a kind that has more than one version.
+    pub versions: Option<&'a dyn Versions>,
 }
 
 impl Writer<'_> {

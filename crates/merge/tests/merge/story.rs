@@ -33,8 +33,14 @@ impl Story {
 
     pub(crate) fn custom(record: Link<Record>, api_version: &'static str, kind: &str) -> Self {
         let heading = map(&format!("{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: a}}}}"));
-        let writer =
-            Writer { manager: "", api_version, subresource: "", scope: Scope::ALL, now: Timestamp::UNIX_EPOCH };
+        let writer = Writer {
+            manager: "",
+            api_version,
+            subresource: "",
+            scope: Scope::ALL,
+            now: Timestamp::UNIX_EPOCH,
+            versions: None,
+        };
         Self { record, heading, object: None, writer }
     }
 

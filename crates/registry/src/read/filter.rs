@@ -29,7 +29,7 @@ impl Filter {
         let namespace = if namespace.is_empty() { pinned("metadata.namespace") } else { Some(namespace.into()) };
         let (name, node) = (pinned("metadata.name"), pinned("spec.nodeName"));
         let fields = fields.terms.into_iter().map(|term| {
-            let field = match (term.field.as_str(), served.selectable.iter().position(|name| *name == term.field)) {
+            let field = match (term.field.as_str(), served.selectable_index(&term.field)) {
                 ("metadata.name", _) => Field::Name,
                 ("metadata.namespace", _) => Field::Namespace,
                 (_, Some(index)) => Field::Selectable(index),

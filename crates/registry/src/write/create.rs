@@ -5,7 +5,7 @@ use coracle_kinds::Problems;
 use coracle_object::{Map, Reason, Status, Text};
 use coracle_store::{Object, Write};
 
-use super::{encode_within_limit, metadata, refuse_if_any};
+use super::{encode_within_limit, metadata, receive, record_owner, refuse_if_any};
 use crate::admission::{Attempt, Operation};
 use crate::codec::set_type;
 use crate::{Registry, Reply, Request};
@@ -26,11 +26,10 @@ impl Registry {
             return operation.perform(self, request, object).await;
         }
 
-        served.rules.check_decoded(&object).map_err(Status::bad_request)?;
-        served.rules.default(&mut object);
+        let mut object = receive(served, object)?;
         metadata::clear_system_fields(&mut object);
         metadata::drop_repeated_owners(request, &mut object);
-        coracle_merge::record_update(served.record, None, &mut object, &self.writer(request, served.resource.scope));
+        record_owner(served, None, &mut object, &self.writer(request, served.resource.scope));
         attempt.mutate(Some(&mut object)).await?;
 
         let is_named = !AnyObject::of(&object).metadata().name().is_empty();

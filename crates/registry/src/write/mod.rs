@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use coracle_api::{AnyObject, AnyObjectDraft};
 use coracle_kinds::{Context, Problems};
-use coracle_merge::{Scope, Writer};
+use coracle_merge::{Scope, Versions, Writer};
 use coracle_object::{Map, Reason, Status};
 use coracle_store::{Change, Object, Write, WriteError};
 pub(crate) use delete::validate_delete_options;
@@ -22,7 +22,7 @@ pub use patch::Patch;
 pub(crate) use scale::scale_of;
 
 use crate::hooks::Reservation;
-use crate::{Registry, Reply, Request};
+use crate::{Registry, Reply, Request, Served};
 
 /// The most that one object may take up in the store. It is etcd's default, so that what fits here fits upstream.
 pub const MAX_OBJECT_BYTES: usize = 1536 << 10;
@@ -40,7 +40,8 @@ impl Registry {
 
     fn writer<'a>(&self, request: &Request<'a>, scope: Scope) -> Writer<'a> {
         let (api_version, subresource) = (request.served.type_meta.api_version, request.subresource());
-        Writer { manager: request.manager, api_version, subresource, scope, now: self.clock.now() }
+        let versions = request.served.family.as_ref().map(|family| family as &dyn Versions);
+        Writer { manager: request.manager, api_version, subresource, scope, now: self.clock.now(), versions }
     }
 
     async fn reserve(
@@ -110,6 +111,27 @@ impl Registry {
             }
         }
     }
+}
+
+/// Takes an object as a client sent it to the version that is stored, and fills in its defaults.
+fn receive(served: &Served, sent: Map) -> Result<Map, Status> {
+    let mut object = match served.conversion {
+        Some(conversion) => (conversion.to_stored)(&sent),
+        None => sent,
+    };
+    served.rules.check_decoded(&object).map_err(Status::bad_request)?;
+    served.rules.default(&mut object);
+    Ok(object)
+}
+
+/// Gives the writer what it changed. Owners name fields as the version that they wrote in does.
+fn record_owner(served: &Served, old: Option<&Map>, object: &mut Map, writer: &Writer<'_>) {
+    if served.conversion.is_none() {
+        return coracle_merge::record_update(served.record, old, object, writer);
+    }
+    let mut shown = served.as_served(object);
+    coracle_merge::record_update(served.record, old.map(|old| served.as_served(old)).as_ref(), &mut shown, writer);
+    AnyObjectDraft::over(object).metadata().managed_fields().set(AnyObject::of(&shown).metadata().managed_fields());
 }
 
 /// As upstream does, this gives up the record of ownership before it gives up the write.

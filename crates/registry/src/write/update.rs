@@ -8,7 +8,7 @@ use coracle_object::{Map, Problem, Reason, Status};
 use coracle_policy::rbac::{self, Access, Target};
 use coracle_store::Object;
 
-use super::{Patch, Written, check_preconditions, metadata, refuse_if_any};
+use super::{Patch, Written, check_preconditions, metadata, receive, record_owner, refuse_if_any};
 use crate::admission::{Attempt, Operation};
 use crate::codec::set_type;
 use crate::{Registry, Reply, Request};
@@ -68,14 +68,15 @@ impl Registry {
         old: Option<&Map>,
     ) -> Result<Map, Status> {
         let (served, writer) = (request.served, self.writer(request, rules.scope()));
-        let mut object = match edit {
+        let sent = match edit {
             Edit::Replace(object) => (*object).clone(),
-            Edit::Patch(patch) => patch.apply(request, served.record, old, &writer)?,
+            Edit::Patch(patch) => {
+                patch.apply(request, served.record, old.map(|old| served.as_served(old)).as_ref(), &writer)?
+            }
         };
-        served.rules.check_decoded(&object).map_err(Status::bad_request)?;
-        served.rules.default(&mut object);
+        let mut object = receive(served, sent)?;
         if !matches!(edit, Edit::Patch(patch) if patch.is_apply()) {
-            coracle_merge::record_update(served.record, old, &mut object, &writer);
+            record_owner(served, old, &mut object, &writer);
         }
         Ok(object)
     }
@@ -177,7 +178,7 @@ impl Registry {
                 .metadata()
                 .managed_fields()
                 .set(AnyObject::of(old).metadata().managed_fields());
-            if served.record.same(&untimed, old) {
+            if served.stored_record().same(&untimed, old) {
                 *object = untimed;
             }
         }

@@ -135,3 +135,34 @@ async fn an_object_has_a_largest_size() {
         .unwrap_err();
     assert_eq!((refusal.code, refusal.message.ends_with("the limit is 1572864")), (413, true));
 }
+
+#[tokio::test]
+async fn owners_in_two_versions_of_a_kind_conflict_share_and_let_go() {
+    use coracle_api::autoscaling::{v1, v2};
+    let api = Api::new().await;
+    let apply = async |version, manager, fields: &str| {
+        let request = match version {
+            "v1" => api.request::<v1::shape::HorizontalPodAutoscaler>("a"),
+            _ => api.request::<v2::shape::HorizontalPodAutoscaler>("a"),
+        };
+        let config = format!(
+            "{{apiVersion: autoscaling/{version}, kind: HorizontalPodAutoscaler, metadata: {{name: a}}, \
+             spec: {{scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: web}}, maxReplicas: 9, {fields}}}}}"
+        );
+        let patch = Patch::parse(Patch::APPLY, config.as_bytes(), false).unwrap();
+        api.registry.patch(&coracle_registry::Request { manager, ..request }, &patch).await?;
+        let stored = api.get::<v2::shape::HorizontalPodAutoscaler>("a").unwrap();
+        let target = stored.view().spec().metrics().first().unwrap().resource().unwrap().target();
+        Ok((target.average_utilization().unwrap(), stored.view().spec().min_replicas().unwrap()))
+    };
+    let cpu = |percent| {
+        format!(
+            "metrics: [{{type: Resource, resource: {{name: cpu, target: {{type: Utilization, averageUtilization: {percent}}}}}}}]"
+        )
+    };
+    assert_eq!(apply("v1", "old", "targetCPUUtilizationPercentage: 50, minReplicas: 2").await, Ok((50, 2)));
+    assert_eq!(code(apply("v2", "new", &cpu(60)).await), 409);
+    assert_eq!(apply("v2", "new", &cpu(50)).await, Ok((50, 2)));
+    assert_eq!(apply("v1", "old", "").await, Ok((50, 1)));
+    assert_eq!(apply("v1", "new", "").await, Ok((80, 1)));
+}

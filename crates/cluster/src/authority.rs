@@ -3,7 +3,6 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use coracle_store::Folder;
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
     KeyPair, KeyUsagePurpose,
@@ -14,8 +13,6 @@ use time::{Duration, OffsetDateTime};
 
 use crate::Error;
 
-/// Holds the certificate and then its key, so that one write replaces both.
-const FILE: &str = "authority.pem";
 const AUTHORITY_DAYS: i64 = 3650;
 const LEAF_DAYS: i64 = 365;
 const HOSTS: [&str; 5] =
@@ -64,24 +61,17 @@ impl Authority {
         Ok(Self { certificate_pem: params.self_signed(&key).map_err(failed)?.pem(), issuer: Issuer::new(params, key) })
     }
 
-    pub(crate) fn kept_in(folder: &Folder) -> Result<Self, Error> {
-        if folder.is_new() {
-            let authority = Self::generate()?;
-            let text = authority.certificate_pem.clone() + &authority.issuer.key().serialize_pem();
-            return folder
-                .write(FILE, text.as_bytes())
-                .map(|()| authority)
-                .map_err(|cause| Error::new(folder.unusable(cause)));
-        }
-        let read = || -> Result<Self, Box<dyn std::error::Error>> {
-            let text = std::fs::read_to_string(folder.file(FILE))?;
-            let (certificate, key) = text.split_at(text.rfind("-----BEGIN").unwrap_or_default());
-            let issuer = Issuer::from_ca_cert_pem(certificate, KeyPair::from_pem(key)?)?;
-            let authority = Self { certificate_pem: certificate.to_owned(), issuer };
-            authority.check_signature()?;
-            Ok(authority)
-        };
-        read().map_err(|cause| Error::new(folder.damaged(format_args!("its file `{FILE}` cannot be read: {cause}"))))
+    /// The certificate and then its key.
+    pub(crate) fn to_pem(&self) -> String {
+        self.certificate_pem.clone() + &self.issuer.key().serialize_pem()
+    }
+
+    pub(crate) fn from_pem(text: &str) -> Result<Self, Box<dyn std::error::Error>> {
+        let (certificate, key) = text.split_at(text.rfind("-----BEGIN").unwrap_or_default());
+        let issuer = Issuer::from_ca_cert_pem(certificate, KeyPair::from_pem(key)?)?;
+        let authority = Self { certificate_pem: certificate.to_owned(), issuer };
+        authority.check_signature()?;
+        Ok(authority)
     }
 
     /// The key must be the one that signed the certificate, as it now reads.

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coracle_clock::Clock;
-use coracle_registry::{Registry, Settings};
-use coracle_server::{Server, StaticTokens, Tls};
+use coracle_registry::{Registry, Settings, StaticTokens, Tokens};
+use coracle_server::{Server, Tls};
 use coracle_store::{Embedded, Folder, Memory, Store};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::authority::Authority;
 use crate::components::{self, Selection};
+use crate::keys::Keys;
 use crate::{Cluster, Error, kubeconfig};
 
 /// Chooses how a [`Cluster`] is to run.
@@ -87,11 +87,18 @@ impl Builder {
         let tokens = self.token_auth_file.as_deref().map(read_tokens).transpose()?.unwrap_or_default();
         let (listener, address) = listen(self.listen).await?;
         let (data_dir, is_rehearsal) = (self.data_dir.clone(), self.is_rehearsal);
-        let (authority, store) = tokio::task::spawn_blocking(move || open(data_dir.as_deref(), is_rehearsal))
+        let (keys, store) = tokio::task::spawn_blocking(move || open(data_dir.as_deref(), is_rehearsal))
             .await
             .map_err(Error::new)??;
 
-        let settings = Settings { api_port: address.port(), ..Settings::default() };
+        let Keys { authority, for_tokens } = keys;
+        let settings = Settings {
+            api_port: address.port(),
+            tokens: Arc::new(Tokens::new(tokens, for_tokens)),
+            has_controllers: selection.has_controllers(),
+            has_scheduler: selection.has("scheduler"),
+            ..Settings::default()
+        };
         let service_addresses = settings.service_ranges.iter().filter_map(|range| range.hosts().next());
         let serving = authority.issue_for_server(service_addresses.chain([address.ip()]))?;
         let tls = Tls::new(vec![serving.certificate_der()], serving.key_der(), authority.certificate_der()?)
@@ -106,8 +113,7 @@ impl Builder {
             .map_err(|status| Error::new(format_args!("cannot make the cluster's first objects: {status}")))?;
         let components = components::start(&registry, &selection, &self).await?;
         let (stop, stopped) = watch::channel(false);
-        let server =
-            tokio::spawn(coracle_server::serve(Server { registry: registry.clone(), tls, tokens }, listener, stopped));
+        let server = tokio::spawn(coracle_server::serve(Server { registry: registry.clone(), tls }, listener, stopped));
         Ok(Cluster { registry, url, kubeconfig, components, server, stop })
     }
 }
@@ -136,13 +142,13 @@ async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Error>
     Ok((listener, SocketAddr::new(host, port)))
 }
 
-fn open(data_dir: Option<&Path>, is_rehearsal: bool) -> Result<(Authority, Store), Error> {
+fn open(data_dir: Option<&Path>, is_rehearsal: bool) -> Result<(Keys, Store), Error> {
     let folder =
         data_dir.filter(|path| !is_rehearsal || path.exists()).map(Folder::lock).transpose().map_err(Error::new)?;
     let Some(folder) = folder.filter(|folder| !is_rehearsal || !folder.is_new()) else {
-        return Ok((Authority::generate()?, Store::open(Memory).map_err(Error::new)?));
+        return Ok((Keys::generate()?, Store::open(Memory).map_err(Error::new)?));
     };
-    let (authority, backend) = (Authority::kept_in(&folder)?, Embedded::open(Arc::new(folder)).map_err(Error::new)?);
+    let (keys, backend) = (Keys::kept_in(&folder)?, Embedded::open(Arc::new(folder)).map_err(Error::new)?);
     let store = if is_rehearsal { Store::open(backend.untouched()) } else { Store::open(backend) };
-    Ok((authority, store.map_err(Error::new)?))
+    Ok((keys, store.map_err(Error::new)?))
 }

@@ -34,6 +34,15 @@ impl Selection {
         };
         Ok(Self(COMPONENTS.iter().filter(is_wanted).collect()))
     }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|component| component.names.contains(&name))
+    }
+
+    /// Whether any of what upstream's controller manager does was chosen.
+    pub(crate) fn has_controllers(&self) -> bool {
+        self.0.iter().any(|component| component.names[0].ends_with("-controller"))
+    }
 }
 
 pub(crate) async fn start(

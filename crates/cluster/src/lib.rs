@@ -16,6 +16,7 @@ mod authority;
 mod builder;
 mod components;
 mod error;
+mod keys;
 mod kubeconfig;
 
 use std::sync::Arc;

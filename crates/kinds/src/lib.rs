@@ -3,8 +3,10 @@
 //! Nothing here does I/O or knows of HTTP. The write pipeline sees each strategy as a [`Kind`].
 
 mod apps;
-mod batch;
+mod authentication;
+mod authorization;
 mod autoscaling;
+mod batch;
 mod choice;
 mod coordination;
 mod core;
@@ -32,7 +34,7 @@ pub use scheduling::system_priority_classes;
 pub use shared::metadata::{validate_any_metadata, validate_metadata_update};
 pub use shared::pod::MIRROR as MIRROR_ANNOTATION;
 pub use storage::is_default_storage_class;
-pub use strategy::{Context, Dependents, Resource, Scaled, Strategy, Subresources, Update, Version};
+pub use strategy::{Context, Dependents, Nature, Resource, Scaled, Strategy, Subresources, Update, Version};
 
 /// Every kind that is served.
 pub fn built_in() -> Vec<Kind> {
@@ -41,6 +43,8 @@ pub fn built_in() -> Vec<Kind> {
         apps::kinds(),
         batch::kinds(),
         events::kinds(),
+        authentication::kinds(),
+        authorization::kinds(),
         autoscaling::kinds(),
         networking::kinds(),
         policy::kinds(),

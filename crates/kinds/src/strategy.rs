@@ -117,6 +117,7 @@ pub struct Context<'a> {
 pub struct Resource {
     pub plural: &'static str,
     pub namespaced: bool,
+    pub nature: Nature,
     pub short_names: &'static [&'static str],
     pub categories: &'static [&'static str],
     /// What a write to the object itself can change.
@@ -137,6 +138,15 @@ pub struct Resource {
     pub deprecation: Option<&'static str>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nature {
+    Stored,
+    /// It can only be created, and the reply answers it.
+    Answered,
+    /// It can only be read, and is worked out each time.
+    Computed,
+}
+
 /// What becomes of an object's dependents when a delete does not say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dependents {
@@ -151,6 +161,7 @@ impl Resource {
         Self {
             plural,
             namespaced: true,
+            nature: Nature::Stored,
             short_names: &[],
             categories: &[],
             scope: Scope::ALL,
@@ -167,6 +178,10 @@ impl Resource {
 
     pub const fn cluster_wide(plural: &'static str) -> Self {
         Self { namespaced: false, ..Self::namespaced(plural) }
+    }
+
+    pub const fn answered(self) -> Self {
+        Self { nature: Nature::Answered, ..self }
     }
 }
 

@@ -1,20 +1,60 @@
 //! Finds the roles that a user holds. What a rule allows is for `coracle_policy::rbac` to say.
 
+use std::fmt;
+
 use coracle_api::rbac::v1::{ClusterRoleBinding, RoleRef, shape};
-use coracle_api::{Draft, Shape};
+use coracle_api::{Draft, View};
 use coracle_object::{Qualified, Status};
 use coracle_policy::User;
 use coracle_policy::rbac::{self, Access, Target};
 
-use crate::{Registry, Stored};
+use crate::Registry;
 
 /// A Role or a ClusterRole. They share the field that matters, `rules`.
 pub(crate) type AnyRole = Draft<shape::ClusterRole>;
 
+/// Why someone may do something. It displays as the reason in an access review.
+pub(crate) enum Permission {
+    Privileged,
+    Granted(Grant),
+}
+
+/// A role that a binding gives to one of its subjects.
+pub(crate) struct Grant {
+    /// Or a RoleBinding, which has the same fields.
+    binding: Draft<shape::ClusterRoleBinding>,
+    subject: usize,
+    role: AnyRole,
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self::Granted(Grant { binding, subject, .. }) = self else { return Ok(()) };
+        let (metadata, role) = (binding.view().metadata(), binding.view().role_ref());
+        let subject = binding.view().subjects().get(*subject).unwrap_or(View::blank());
+        let (kind, name) = match *metadata.namespace() {
+            "" => ("ClusterRoleBinding", metadata.name().to_string()),
+            namespace => ("RoleBinding", format!("{}/{namespace}", metadata.name())),
+        };
+        let holder = match (*subject.kind(), *subject.namespace(), *metadata.namespace()) {
+            ("ServiceAccount", "", namespace) | ("ServiceAccount", namespace, _) => {
+                format!("{}/{namespace}", subject.name())
+            }
+            _ => subject.name().to_string(),
+        };
+        write!(
+            f,
+            "RBAC: allowed by {kind} {name:?} of {} {:?} to {} {holder:?}",
+            role.kind(),
+            *role.name(),
+            subject.kind()
+        )
+    }
+}
+
 impl Registry {
     pub fn allows(&self, user: &User, access: &Access<'_>) -> bool {
-        let grants = |role: &AnyRole| role.view().rules().iter().any(|rule| rbac::allows(rule, access));
-        user.is_in(User::MASTERS) || self.roles_of(user, access.namespace()).iter().any(grants)
+        self.permission(user, access).is_some()
     }
 
     /// Refuses, in the words that clients know, unless `user` may do it.
@@ -22,22 +62,31 @@ impl Registry {
         if self.allows(user, access) { Ok(()) } else { Err(refusal(user, access)) }
     }
 
-    /// The roles that are bound to `user` everywhere, and in `namespace`.
-    pub(crate) fn roles_of(&self, user: &User, namespace: &str) -> Vec<AnyRole> {
-        let mut roles = self.bound(user, &self.objects::<shape::ClusterRoleBinding>().all());
-        if !namespace.is_empty() {
-            roles.extend(self.bound(user, &self.objects::<shape::RoleBinding>().in_namespace(namespace)));
+    pub(crate) fn permission(&self, user: &User, access: &Access<'_>) -> Option<Permission> {
+        if user.is_in(User::MASTERS) {
+            return Some(Permission::Privileged);
         }
-        roles
+        let allows = |grant: &Grant| grant.role.view().rules().iter().any(|rule| rbac::allows(rule, access));
+        self.grants(user, access.namespace()).find(allows).map(Permission::Granted)
     }
 
-    fn bound<S: Shape>(&self, user: &User, bindings: &[Stored<S>]) -> Vec<AnyRole> {
-        let role_for_user = |stored: &Stored<S>| {
-            let binding: ClusterRoleBinding<'_> = stored.view().cast();
-            let applies = binding.subjects().iter().any(|subject| rbac::names_user(subject, stored.namespace(), user));
-            applies.then(|| self.role(binding.role_ref(), stored.namespace()))?
-        };
-        bindings.iter().filter_map(role_for_user).collect()
+    /// The roles that are bound to `user` everywhere, and in `namespace`.
+    pub(crate) fn roles_of(&self, user: &User, namespace: &str) -> Vec<AnyRole> {
+        self.grants(user, namespace).map(|grant| grant.role).collect()
+    }
+
+    fn grants(&self, user: &User, namespace: &str) -> impl Iterator<Item = Grant> {
+        let everywhere = self.objects::<shape::ClusterRoleBinding>().all().into_iter();
+        let here = Some(namespace).filter(|namespace| !namespace.is_empty()).into_iter();
+        let here = here.flat_map(|namespace| self.objects::<shape::RoleBinding>().in_namespace(namespace));
+        let everywhere = everywhere.filter_map(|binding| self.grant(binding.view(), user));
+        everywhere.chain(here.filter_map(|binding| self.grant(binding.view().cast(), user)))
+    }
+
+    fn grant(&self, binding: ClusterRoleBinding<'_>, user: &User) -> Option<Grant> {
+        let namespace = *binding.metadata().namespace();
+        let subject = binding.subjects().iter().position(|subject| rbac::names_user(subject, namespace, user))?;
+        Some(Grant { role: self.role(binding.role_ref(), namespace)?, binding: binding.to_draft(), subject })
     }
 
     /// The role that a binding in `namespace` refers to.

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use coracle_api::Shape;
 use coracle_api::autoscaling::v1::shape::Scale;
-use coracle_kinds::{Action, Kind};
-use coracle_object::Qualified;
+use coracle_kinds::{Action, Kind, Nature};
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::schema::Record;
+use coracle_object::{Map, Qualified};
 use coracle_store::{CollectionId, Store};
 use foldhash::HashMap;
 
+use crate::Registry;
 use crate::family::Family;
 use crate::hooks::{self, Hook, Operation};
 
@@ -52,15 +53,33 @@ pub struct Endpoint {
     pub record: &'static Record,
     /// In alphabetical order.
     pub verbs: Vec<Verb>,
-    pub(crate) operation: Option<Box<dyn Operation>>,
+    pub(crate) handler: Handler,
+}
+
+pub(crate) enum Handler {
+    /// The usual verbs, on what is stored.
+    Pipeline,
+    Operation(Box<dyn Operation>),
+    /// Gives every object of a kind that is worked out on demand.
+    Computed(fn(&Registry) -> Vec<Map>),
+    Connection,
 }
 
 impl Endpoint {
+    pub(crate) fn of<S: Shape>(subresource: &'static str, verbs: &[Verb], handler: Handler) -> Self {
+        Self { subresource, type_meta: S::TYPE, record: S::RECORD, verbs: verbs.into(), handler }
+    }
+
     /// Whether a body that says it is a `stated` may be sent here. It need not say.
     pub fn accepts(&self, stated: TypeMeta<'_>) -> bool {
-        let older = self.operation.as_ref().map(|operation| operation.older_versions()).unwrap_or_default();
+        let older = if let Handler::Operation(operation) = &self.handler { operation.older_versions() } else { &[] };
         ["", self.type_meta.kind].contains(&stated.kind)
             && (["", self.type_meta.api_version].contains(&stated.api_version) || older.contains(&stated.api_version))
+    }
+
+    /// Whether it leads to a node, and takes no object.
+    pub fn is_connection(&self) -> bool {
+        matches!(self.handler, Handler::Connection)
     }
 }
 
@@ -79,18 +98,23 @@ pub struct Served {
 impl Served {
     fn new(kind: Kind, family: Option<Family>, store: &Store) -> Self {
         use Verb::{Create, Delete, DeleteCollection, Get, List, Patch, Update, Watch};
-        let endpoint =
-            |subresource, type_meta, record, verbs| Endpoint { subresource, type_meta, record, verbs, operation: None };
+        let endpoint = |verbs| Endpoint {
+            subresource: "",
+            type_meta: kind.type_meta,
+            record: kind.record,
+            verbs,
+            handler: Handler::Pipeline,
+        };
         let mut verbs = vec![Create, Delete, DeleteCollection, Get, List, Patch, Update, Watch];
         verbs.retain(|verb| *verb != DeleteCollection || kind.resource.deletes_collections);
 
-        let mut endpoints = vec![endpoint("", kind.type_meta, kind.record, verbs)];
+        let mut endpoints = hooks::endpoints(&kind);
+        endpoints.extend((kind.resource.nature == Nature::Stored).then(|| endpoint(verbs)));
         endpoints.extend(kind.subresources.iter().map(|part| match part.action {
-            Action::Update(_) => endpoint(part.name, kind.type_meta, kind.record, vec![Get, Patch, Update]),
-            Action::Replace(_) => endpoint(part.name, kind.type_meta, kind.record, vec![Update]),
-            Action::Scale(_) => endpoint(part.name, Scale::TYPE, Scale::RECORD, vec![Get, Patch, Update]),
+            Action::Update(_) => Endpoint { subresource: part.name, ..endpoint(vec![Get, Patch, Update]) },
+            Action::Replace(_) => Endpoint { subresource: part.name, ..endpoint(vec![Update]) },
+            Action::Scale(_) => Endpoint::of::<Scale>(part.name, &[Get, Patch, Update], Handler::Pipeline),
         }));
-        endpoints.extend(hooks::operations(&kind));
         endpoints.sort_by_key(|endpoint| endpoint.subresource);
 
         // FNV-1a, since this is stored and must never change.
@@ -144,9 +168,9 @@ impl Catalog {
         &self.all
     }
 
-    /// One version of each kind: the one that it is stored in.
+    /// Each kind that is stored, in the version that it is stored in.
     pub fn stored(&self) -> impl Iterator<Item = &Arc<Served>> {
-        self.all.iter().filter(|served| served.conversion.is_none())
+        self.all.iter().filter(|served| served.conversion.is_none() && served.resource.nature == Nature::Stored)
     }
 
     fn named(&self, name: &str) -> impl Iterator<Item = &Arc<Served>> {

@@ -12,6 +12,7 @@ mod family;
 mod hooks;
 mod read;
 mod request;
+mod tokens;
 mod typed;
 mod write;
 
@@ -24,6 +25,7 @@ use coracle_store::Store;
 use ipnet::IpNet;
 pub use read::{Event, EventType, Filter, Freshness, ListOptions, Listing, WatchStart, Watching};
 pub use request::{FieldValidation, Reply, Request};
+pub use tokens::{KeyError, SigningKey, StaticTokens, TokenError, TokenFileError, Tokens};
 pub use typed::{Objects, Stored, Summary};
 pub use write::{MAX_OBJECT_BYTES, Patch, Written, generate_name};
 
@@ -34,11 +36,20 @@ pub struct Settings {
     pub service_ranges: Vec<IpNet>,
     /// The port that the `kubernetes` Service leads to.
     pub api_port: u16,
+    pub tokens: Arc<Tokens>,
+    pub has_controllers: bool,
+    pub has_scheduler: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { service_ranges: vec![IpNet::new_assert([10, 96, 0, 0].into(), 16)], api_port: 6443 }
+        Self {
+            service_ranges: vec![IpNet::new_assert([10, 96, 0, 0].into(), 16)],
+            api_port: 6443,
+            tokens: Arc::default(),
+            has_controllers: false,
+            has_scheduler: false,
+        }
     }
 }
 

@@ -22,7 +22,6 @@ mod version;
 
 use std::sync::Arc;
 
-pub use authenticate::{StaticTokens, TokenFileError};
 pub use connection::serve;
 use coracle_registry::Registry;
 pub use tls::{Tls, TlsError};
@@ -31,5 +30,4 @@ pub use tls::{Tls, TlsError};
 pub struct Server {
     pub registry: Arc<Registry>,
     pub tls: Tls,
-    pub tokens: StaticTokens,
 }

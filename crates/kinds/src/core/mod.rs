@@ -1,5 +1,7 @@
 //! The core group, served under `/api/v1`.
 
+mod binding;
+mod component_status;
 mod config_map;
 mod endpoints;
 pub(crate) mod event;
@@ -21,6 +23,8 @@ use crate::Kind;
 
 pub(crate) fn kinds() -> Vec<Kind> {
     vec![
+        Kind::of(binding::Bindings),
+        Kind::of(component_status::ComponentStatuses),
         Kind::of(config_map::ConfigMaps),
         Kind::of(endpoints::EndpointLists),
         Kind::of(event::Events),

@@ -1,6 +1,7 @@
 //! Nothing is written to a namespace that does not exist, or added to one that is going.
 
 use async_trait::async_trait;
+use coracle_api::authorization::v1::shape::LocalSubjectAccessReview;
 use coracle_api::core::v1::shape;
 use coracle_object::{Map, Qualified, Status};
 
@@ -15,6 +16,8 @@ impl Plugin for NamespaceLifecycle {
     fn handles(&self, attempt: &Attempt<'_>) -> bool {
         match attempt.operation {
             Operation::Delete => attempt.request.served.is::<shape::Namespace>(),
+            // The answer would tell anyone who may ask which namespaces exist.
+            _ if attempt.request.served.is::<LocalSubjectAccessReview>() => false,
             _ => !attempt.request.namespace.is_empty(),
         }
     }

@@ -1,7 +1,7 @@
 //! `pods/binding`: how a scheduler puts a pod on a node.
 
 use async_trait::async_trait;
-use coracle_api::core::v1::{Binding, PodConditionDraft, PodDraft};
+use coracle_api::core::v1::{Binding, PodConditionDraft, PodDraft, shape};
 use coracle_object::{Map, Problem, Qualified, Reason, Status};
 use jiff::Timestamp;
 
@@ -26,6 +26,18 @@ impl Operation for Bind {
         };
         registry.rewrite(request, bind).await?;
         Ok(Reply::success(Some(201), None))
+    }
+}
+
+/// `bindings`, where only the body names the pod.
+pub(super) struct BindByBody;
+
+#[async_trait]
+impl Operation for BindByBody {
+    async fn perform(&self, registry: &Registry, request: &Request<'_>, body: Map) -> Result<Reply, Status> {
+        let (pods, name) = (registry.catalog.of::<shape::Pod>(), Binding::of(&body).metadata().name().to_string());
+        let to_pod = Request::new(pods, request.namespace, &name, request.user, request.manager);
+        Bind.perform(registry, &Request { is_dry_run: request.is_dry_run, ..to_pod }, body).await
     }
 }
 

@@ -1,16 +1,24 @@
 //! The parts of a kind's behaviour that need I/O, and so cannot be in its strategy.
 
+mod access_review;
 mod binding;
+mod component_status;
+mod connection;
 mod escalation;
 mod eviction;
+mod identity_review;
+mod token_request;
 
 use async_trait::async_trait;
 use coracle_api::Shape;
+use coracle_api::authentication::v1::shape as authentication;
+use coracle_api::authorization::v1::shape as authorization;
 use coracle_api::core::v1::shape;
 use coracle_api::policy::v1::shape::Eviction;
 use coracle_kinds::Kind;
 use coracle_object::{Map, Status};
 
+use crate::catalog::Handler;
 use crate::{Endpoint, Registry, Reply, Request, Verb};
 
 pub(crate) fn hook(kind: &Kind) -> Option<Box<dyn Hook>> {
@@ -20,19 +28,35 @@ pub(crate) fn hook(kind: &Kind) -> Option<Box<dyn Hook>> {
     }
 }
 
-pub(crate) fn operations(kind: &Kind) -> Vec<Endpoint> {
-    match (kind.group(), kind.resource.plural) {
+/// The endpoints of a kind that the pipeline does not serve by itself.
+pub(crate) fn endpoints(kind: &Kind) -> Vec<Endpoint> {
+    use access_review::{ReviewAccess, ReviewRules};
+    use identity_review::{ReviewSelf, ReviewToken};
+    let mut endpoints = match (kind.group(), kind.resource.plural) {
+        ("", "bindings") => vec![endpoint::<shape::Binding>("", binding::BindByBody)],
+        ("", "componentstatuses") => {
+            let handler = Handler::Computed(component_status::all);
+            vec![Endpoint::of::<shape::ComponentStatus>("", &[Verb::Get, Verb::List], handler)]
+        }
         ("", "pods") => vec![
             endpoint::<shape::Binding>("binding", binding::Bind),
             endpoint::<Eviction>("eviction", eviction::Evict),
         ],
+        ("", "serviceaccounts") => vec![endpoint::<authentication::TokenRequest>("token", token_request::IssueToken)],
+        (_, "selfsubjectreviews") => vec![endpoint::<authentication::SelfSubjectReview>("", ReviewSelf)],
+        (_, "tokenreviews") => vec![endpoint::<authentication::TokenReview>("", ReviewToken)],
+        (_, "localsubjectaccessreviews") => vec![endpoint::<authorization::LocalSubjectAccessReview>("", ReviewAccess)],
+        (_, "selfsubjectaccessreviews") => vec![endpoint::<authorization::SelfSubjectAccessReview>("", ReviewAccess)],
+        (_, "selfsubjectrulesreviews") => vec![endpoint::<authorization::SelfSubjectRulesReview>("", ReviewRules)],
+        (_, "subjectaccessreviews") => vec![endpoint::<authorization::SubjectAccessReview>("", ReviewAccess)],
         _ => Vec::new(),
-    }
+    };
+    endpoints.extend(connection::endpoints(kind));
+    endpoints
 }
 
 fn endpoint<S: Shape>(subresource: &'static str, operation: impl Operation + 'static) -> Endpoint {
-    let operation: Option<Box<dyn Operation>> = Some(Box::new(operation));
-    Endpoint { subresource, type_meta: S::TYPE, record: S::RECORD, verbs: vec![Verb::Create], operation }
+    Endpoint::of::<S>(subresource, &[Verb::Create], Handler::Operation(Box::new(operation)))
 }
 
 /// Work around the writes of one kind, to the resource itself.
@@ -59,7 +83,7 @@ pub(crate) trait Reservation: Send {
     async fn settle(self: Box<Self>, registry: &Registry, is_written: bool);
 }
 
-/// A subresource that takes a request of its own kind, and acts on it.
+/// An endpoint that acts on what is sent to it, and does not store it.
 #[async_trait]
 pub(crate) trait Operation: Send + Sync {
     /// Other API versions that the body may be in. Each must have the same fields.

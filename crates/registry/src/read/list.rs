@@ -43,6 +43,9 @@ impl Registry {
         let matches = |object: &&Arc<Object>| filter.matches(served, object);
         let whole = |revision, items| Listing { revision, items, continue_token: String::new(), remaining: None };
 
+        if let Some(objects) = self.computed(served) {
+            return Ok(whole(0, objects.iter().filter(matches).cloned().collect()));
+        }
         if let (None, Freshness::NotOlderThan(revision), Some(node)) = (&from, options.freshness, &filter.node) {
             self.require_revision(revision)?;
             let (revision, on_node) = self.store.on_node(served.collection, node);

@@ -14,11 +14,16 @@ pub use filter::Filter;
 pub use list::{Freshness, ListOptions, Listing};
 pub use watch::{Event, EventType, WatchStart, Watching};
 
+use crate::catalog::Handler;
 use crate::write::scale_of;
-use crate::{Registry, Reply, Request};
+use crate::{Registry, Reply, Request, Served};
 
 impl Registry {
     pub fn get(&self, request: &Request<'_>, not_older_than: Revision) -> Result<Reply, Status> {
+        if let Some(objects) = self.computed(request.served) {
+            let named = objects.into_iter().find(|object| object.name() == request.name);
+            return named.map(Reply::Object).ok_or_else(|| request.not_found());
+        }
         self.require_revision(not_older_than)?;
         let stored = self.stored(request)?;
         Ok(match request.served.subresource(request.subresource()).map(|subresource| &subresource.action) {
@@ -29,6 +34,12 @@ impl Registry {
 
     pub(crate) fn stored(&self, request: &Request<'_>) -> Result<Arc<Object>, Status> {
         self.store.get(request.served.collection, request.namespace, request.name).ok_or_else(|| request.not_found())
+    }
+
+    /// All objects of a kind that is worked out on demand. They have no revision.
+    fn computed(&self, served: &Served) -> Option<Vec<Arc<Object>>> {
+        let Handler::Computed(compute) = served.endpoint("")?.handler else { return None };
+        Some(compute(self).iter_mut().map(|object| Arc::new(served.encode(object))).collect())
     }
 
     /// A client can know of a later revision than the store's only from some other cluster.

@@ -7,6 +7,7 @@ use coracle_store::{Object, Write};
 
 use super::{encode_within_limit, metadata, receive, record_owner, refuse_if_any};
 use crate::admission::{Attempt, Operation};
+use crate::catalog::Handler;
 use crate::codec::set_type;
 use crate::{Registry, Reply, Request};
 
@@ -20,8 +21,19 @@ impl Registry {
         let attempt = Attempt { registry: self, request, operation: Operation::Create, old: None };
         set_type(&mut object, request.endpoint.type_meta);
         metadata::place(request, &mut object)?;
-        if let Some(operation) = &request.endpoint.operation {
+        if let Handler::Operation(operation) = &request.endpoint.handler {
+            let is_whole_kind = request.subresource().is_empty();
+            if is_whole_kind {
+                object = receive(served, object)?;
+                metadata::clear_system_fields(&mut object);
+                self.record_sender(request, &mut object);
+            }
             attempt.mutate(Some(&mut object)).await?;
+            if is_whole_kind {
+                let mut problems = Problems::default();
+                served.rules.validate(&object, &mut problems);
+                refuse_if_any(request, &object, &problems)?;
+            }
             attempt.validate(Some(&object)).await?;
             return operation.perform(self, request, object).await;
         }

@@ -8,6 +8,7 @@ use foldhash::{HashSet, HashSetExt};
 use jiff::Timestamp;
 
 use crate::Request;
+use crate::catalog::Handler;
 
 /// `prefix` and five random characters, in at most 63 bytes. With no vowels, they spell no words.
 pub fn generate_name(prefix: &str) -> Text {
@@ -25,7 +26,7 @@ pub(super) fn place(request: &Request<'_>, object: &mut Map) -> Result<(), Statu
             "the namespace of the provided object does not match the namespace sent on the request",
         ));
     }
-    if !request.name.is_empty() && request.endpoint.operation.is_none() && name != request.name {
+    if !request.name.is_empty() && matches!(request.endpoint.handler, Handler::Pipeline) && name != request.name {
         let message = format!("the name of the object ({name}) does not match the name on the URL ({})", request.name);
         return Err(Status::bad_request(message));
     }

@@ -44,6 +44,12 @@ impl Registry {
         Writer { manager: request.manager, api_version, subresource, scope, now: self.clock.now(), versions }
     }
 
+    /// For an object that is sent back and not stored. Upstream records its owner all the same.
+    pub(crate) fn record_sender(&self, request: &Request<'_>, object: &mut Map) {
+        let writer = Writer { api_version: request.endpoint.type_meta.api_version, ..self.writer(request, Scope::ALL) };
+        coracle_merge::record_update(request.endpoint.record, None, object, &writer);
+    }
+
     async fn reserve(
         &self,
         request: &Request<'_>,

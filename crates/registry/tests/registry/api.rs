@@ -66,6 +66,15 @@ impl Api {
         Ok(self.read(&request, &self.registry.create(&request, object.into_map()).await?))
     }
 
+    /// Sends a `T` to an endpoint of `S` that answers with another.
+    pub(crate) async fn ask<S: Shape, T: Shape>(&self, path: &str, fields: &str) -> Result<Draft<T>, Status> {
+        let question = Draft::<T>::from_yaml(&format!("{{{fields}}}")).unwrap().into_map();
+        match self.registry.create(&self.request::<S>(path), question).await? {
+            Reply::Value { value, .. } => Ok(Draft::from_map(value)),
+            Reply::Object(object) => panic!("{object:?} was stored"),
+        }
+    }
+
     /// A merge patch of `name` or `name/subresource`.
     pub(crate) async fn patch<S: Shape>(&self, path: &str, fields: &str) -> Result<Draft<S>, Status> {
         let patch = yaml::parse(format!("{{{fields}}}").as_bytes(), &mut Oddities::default()).unwrap();

@@ -6,6 +6,8 @@ mod delete;
 mod eviction;
 mod pod_admission;
 mod read;
+mod reviews;
+mod tokens;
 mod write;
 
 use std::sync::Arc;

@@ -2,7 +2,6 @@
 
 mod certificate;
 mod impersonate;
-mod token_file;
 
 use std::sync::Arc;
 
@@ -10,7 +9,6 @@ pub(crate) use certificate::Peer;
 use coracle_object::{Reason, Status};
 use coracle_policy::User;
 use http::{HeaderMap, header};
-pub use token_file::{StaticTokens, TokenFileError};
 
 use crate::Server;
 
@@ -18,9 +16,9 @@ impl Server {
     /// A good certificate wins, then a good token. Only one who offers neither is anonymous.
     pub(crate) fn authenticate(&self, peer: &Peer, headers: &HeaderMap) -> Result<Arc<User>, Status> {
         let token = bearer_token(headers);
-        let proven = peer.user().or_else(|| self.tokens.user(token?));
+        let proven = peer.user().cloned().or_else(|| self.registry.authenticate(token?).ok());
         let user = match proven {
-            Some(user) => user.clone(),
+            Some(user) => user,
             None if token.is_none() && !peer.has_certificate() => Arc::new(User::anonymous()),
             None => return Err(Status::new(Reason::Unauthorized, "Unauthorized")),
         };

@@ -45,7 +45,7 @@ impl Presenter {
     /// All that comes before the first item. For JSON and YAML, that is a JSON object which is left open.
     fn list_start(&self, listing: &Listing, out: &mut Vec<u8>) -> Result<(), Status> {
         let mut metadata = ListMetaDraft::new();
-        metadata.resource_version().set(listing.revision.to_string());
+        metadata.resource_version().set((listing.revision > 0).then(|| listing.revision.to_string()));
         metadata.continue_().set(listing.continue_token.as_str());
         metadata.remaining_item_count().set(listing.remaining.map(|count| count as i64));
         let metadata = protobuf::to_vec(&metadata.into_map(), shape::ListMeta::RECORD);

@@ -30,10 +30,13 @@ impl Call<'_> {
             return not_served(&catalog, route.group);
         };
         let (endpoint, verb) = resolve(served, route)?;
-        let presenter = Presenter::new(self, served, Form::negotiate(self.head, self.query)?)?;
         let request =
             Request { endpoint, ..Request::new(served, route.namespace, route.name, self.user, self.manager()) };
         let registry = &self.server.registry;
+        if endpoint.is_connection() {
+            return Err(registry.refuse_connection(&request));
+        }
+        let presenter = Presenter::new(self, served, Form::negotiate(self.head, self.query)?)?;
         let mut response = match verb {
             Verb::Get => presenter.reply(200, registry.get(&request, self.revision(Reason::Unknown)?)?),
             Verb::List => presenter.list(registry.list(served, &self.list_options(&request)?)?),
@@ -135,7 +138,9 @@ fn no_such_resource() -> Status {
 fn resolve<'a>(served: &'a Arc<Served>, route: &ResourceRoute<'_>) -> Result<(&'a Endpoint, Verb), Status> {
     let (has_name, has_namespace) = (!route.name.is_empty(), !route.namespace.is_empty());
     let spans_namespaces = served.resource.namespaced && !has_namespace;
-    let is_misplaced = route.has_more || has_namespace && !served.resource.namespaced || spans_namespaces && has_name;
+    let is_misplaced = route.has_more && route.subresource != "proxy"
+        || has_namespace && !served.resource.namespaced
+        || spans_namespaces && has_name;
     let endpoint = served.endpoint(route.subresource).filter(|_| !is_misplaced).ok_or_else(no_such_resource)?;
     let fits = |verb: &Verb| match verb {
         Verb::List | Verb::Watch => true,

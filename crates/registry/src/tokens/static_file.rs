@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use coracle_policy::User;
 use foldhash::HashMap;
-use ring::digest::{SHA256, digest};
 
-/// Tokens are kept and looked up by their hashes, so the time that a lookup takes tells nothing of them.
+use super::{Fingerprint, fingerprint};
+
 #[derive(Default)]
-pub struct StaticTokens(HashMap<Vec<u8>, Arc<User>>);
+pub struct StaticTokens(HashMap<Fingerprint, Arc<User>>);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("line {line}: {why}")]
@@ -41,20 +41,16 @@ impl StaticTokens {
             };
             let groups = groups.split(',').map(str::trim).filter(|group| !group.is_empty());
             let user = User { uid: uid.into(), ..User::authenticated(name, groups) };
-            if tokens.insert(hash(token.as_bytes()), Arc::new(user)).is_some() {
+            if tokens.insert(fingerprint(token.as_bytes()), Arc::new(user)).is_some() {
                 return refuse("an earlier line has the same token");
             }
         }
         Ok(Self(tokens))
     }
 
-    pub(super) fn user(&self, token: &[u8]) -> Option<&Arc<User>> {
-        self.0.get(digest(&SHA256, token).as_ref())
+    pub(super) fn user(&self, token: &Fingerprint) -> Option<&Arc<User>> {
+        self.0.get(token)
     }
-}
-
-fn hash(token: &[u8]) -> Vec<u8> {
-    digest(&SHA256, token).as_ref().to_vec()
 }
 
 #[cfg(test)]
@@ -64,9 +60,9 @@ mod tests {
     #[test]
     fn a_file_as_people_save_it_is_read() {
         let tokens = StaticTokens::parse("\u{feff}t1,ann,1,\"a, b\"\r\n\r\n,,,\r\nt2, bob ,\r\n".as_bytes()).unwrap();
-        assert_eq!(tokens.user(b"t1").unwrap().groups, ["a", "b", User::AUTHENTICATED]);
-        assert_eq!(tokens.user(b"t2").unwrap().name, "bob");
-        assert!(tokens.user(b"t").is_none() && tokens.user(b"").is_none());
+        assert_eq!(tokens.user(&fingerprint(b"t1")).unwrap().groups, ["a", "b", User::AUTHENTICATED]);
+        assert_eq!(tokens.user(&fingerprint(b"t2")).unwrap().name, "bob");
+        assert!(tokens.user(&fingerprint(b"t")).is_none() && tokens.user(&fingerprint(b"")).is_none());
     }
 
     #[test]

@@ -1,0 +1,50 @@
+//! Subresources that reach through to a node: logs, exec, attach, port forwarding and the proxies.
+
+use coracle_api::Shape;
+use coracle_api::core::v1::shape;
+use coracle_kinds::Kind;
+use coracle_object::Status;
+
+use crate::Verb::{Create, Delete, Get, Patch, Update};
+use crate::catalog::Handler;
+use crate::{Endpoint, Registry, Request, Verb};
+
+pub(super) fn endpoints(kind: &Kind) -> Vec<Endpoint> {
+    const STREAM: &[Verb] = &[Create, Get];
+    const PROXY: &[Verb] = &[Create, Delete, Get, Patch, Update];
+    match (kind.group(), kind.resource.plural) {
+        ("", "pods") => vec![
+            endpoint::<shape::PodAttachOptions>("attach", STREAM),
+            endpoint::<shape::PodExecOptions>("exec", STREAM),
+            endpoint::<shape::Pod>("log", &[Get]),
+            endpoint::<shape::PodPortForwardOptions>("portforward", STREAM),
+            endpoint::<shape::PodProxyOptions>("proxy", PROXY),
+        ],
+        ("", "services") => vec![endpoint::<shape::ServiceProxyOptions>("proxy", PROXY)],
+        ("", "nodes") => vec![endpoint::<shape::NodeProxyOptions>("proxy", PROXY)],
+        _ => Vec::new(),
+    }
+}
+
+fn endpoint<S: Shape>(subresource: &'static str, verbs: &[Verb]) -> Endpoint {
+    Endpoint::of::<S>(subresource, verbs, Handler::Connection)
+}
+
+impl Registry {
+    /// Why a connection cannot be made.
+    pub fn refuse_connection(&self, request: &Request<'_>) -> Status {
+        // A proxy's target may be `name:port` or `scheme:name:port`.
+        let name = match request.name.split(':').collect::<Vec<_>>()[..] {
+            [name, _] | [_, name, _] if request.subresource() == "proxy" => name,
+            _ => request.name,
+        };
+        if self.store.get(request.served.collection, request.namespace, name).is_none() {
+            return Status::not_found(request.served.qualified_resource(), name);
+        }
+        Status::bad_request(format_args!(
+            "{}/{} needs a real node, and this cluster has none: simulated nodes run no containers",
+            request.served.resource.plural,
+            request.subresource()
+        ))
+    }
+}

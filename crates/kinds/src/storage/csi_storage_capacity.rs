@@ -4,7 +4,6 @@ use coracle_object::names;
 use crate::shared::label_selector::validate_label_selector;
 use crate::shared::metadata::validate_metadata;
 use crate::shared::node_selector::warn_node_label;
-use crate::table::{Column, or_unset};
 use crate::{Problems, Resource, Strategy, Warnings};
 
 pub(super) struct CsiStorageCapacities;
@@ -34,16 +33,6 @@ impl Strategy for CsiStorageCapacities {
         }
         nodes.match_labels().iter().for_each(|(label, value)| warn_node_label(label, value, warnings));
     }
-
-    fn columns(&self) -> Vec<Column<Self::Shape>> {
-        let class = |room: CSIStorageCapacity<'_>| room.storage_class_name().to_string();
-        let size = |room: CSIStorageCapacity<'_>| or_unset(room.capacity().map(|size| size.to_string()).as_deref());
-        vec![
-            Column::name(),
-            Column::text("StorageClassName", "The class that it is about.", class),
-            Column::text("Capacity", "How much room is left for new volumes.", size),
-        ]
-    }
 }
 
 #[cfg(test)]
@@ -65,10 +54,6 @@ mod tests {
                 ("{storageClassName: b, capacity: 1Gi, maximumVolumeSize: -1}", &[]),
                 ("{storageClassName: c, nodeTopology: {}}", &["Invalid nodeTopology", "Invalid storageClassName"]),
             ],
-        );
-        assert_eq!(
-            [trial.row("storageClassName: b"), trial.row("capacity: 1024Mi")],
-            ["a | b | <unset>", "a |  | 1Gi"]
         );
     }
 

@@ -28,6 +28,7 @@ pub use patch::{json_patch, merge_patch, strategic_patch};
 pub use scope::Scope;
 pub use update::record_update;
 pub use versions::Versions;
+pub use walk::json_form;
 
 /// Upstream answers many faults of a patch with 500 and no reason, though the client is to blame.
 fn unclassified(message: impl std::fmt::Display) -> Status {

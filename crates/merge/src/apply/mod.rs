@@ -17,7 +17,7 @@ use crate::{Writer, scale, unclassified};
 /// The result is loose, and has its managedFields.
 ///
 /// The caller checks the `kind` of a configuration that creates. For the `scale` subresource, `live` and the result
-/// are the object that is scaled, and only the `spec` of `config` is read.
+/// are the object that is scaled, only the `spec` of `config` is read, and the result still conforms.
 pub fn apply(
     record: &Record,
     live: Option<&Map>,

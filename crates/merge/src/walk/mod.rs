@@ -19,7 +19,8 @@ pub(crate) use overlay::overlay;
 pub(crate) use prune::prune;
 pub(crate) use reconcile::reconcile;
 pub(crate) use shape::Keyless;
-pub(crate) use shown::{Form, json_form};
+pub(crate) use shown::Form;
+pub use shown::json_form;
 
 /// Each key of either map in order, with its value in one or both.
 pub(crate) fn paired<'a>(a: &'a Map, b: &'a Map) -> impl Iterator<Item = (&'a Text, EitherOrBoth<&'a Value>)> {

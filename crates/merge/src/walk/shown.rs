@@ -23,8 +23,8 @@ impl Form {
     }
 }
 
-/// Turns [`Form::Conformed`] into [`Form::Json`].
-pub(crate) fn json_form(record: &Record, object: &Map) -> Map {
+/// A conformed object with all that its JSON shows, such as the `resources: {}` that a JSON patch may point into.
+pub fn json_form(record: &Record, object: &Map) -> Map {
     let shown = record.fields.iter().enumerate().filter_map(|(index, field)| {
         let value = Form::Conformed.read(field, object.field(record, index))?;
         Some((field.name.clone(), json_form_of(&field.schema, value)))

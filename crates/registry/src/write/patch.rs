@@ -1,8 +1,9 @@
-use coracle_api::AnyObject;
-use coracle_merge::Writer;
-use coracle_object::protobuf::{self, TypeMeta};
+use coracle_api::autoscaling::v1::shape::Scale;
+use coracle_api::{AnyObject, Shape};
+use coracle_merge::{Writer, json_form};
+use coracle_object::protobuf::TypeMeta;
 use coracle_object::schema::{Link, Record};
-use coracle_object::{Map, Oddities, Problem, Qualified, Status, Value, conform_record, json, yaml};
+use coracle_object::{Map, Oddities, Path, Problem, Qualified, Status, Value, conform_record, json, yaml};
 
 use super::metadata;
 use crate::Request;
@@ -11,7 +12,7 @@ use crate::codec::set_type;
 /// A patch that has been parsed, and can be tried on one revision after another.
 pub struct Patch {
     form: Form,
-    /// Repeated keys in the patch itself.
+    /// Repeated and unknown keys of the patch itself.
     oddities: Oddities,
 }
 
@@ -33,13 +34,18 @@ impl Patch {
     pub fn parse(media_type: &str, body: &[u8], force: bool) -> Result<Self, Status> {
         let malformed = |why: &dyn std::fmt::Display| Status::bad_request(format_args!("error decoding patch: {why}"));
         let mut oddities = Oddities::default();
-        let value = match json::parse_noting(body, &mut oddities) {
+        let mut value = match json::parse_noting(body, &mut oddities) {
             // Most appliers send JSON, which is quicker read as such.
             Err(_) if media_type == Self::APPLY => {
                 yaml::parse(body, &mut oddities).map_err(|error| malformed(&error))?
             }
             parsed => parsed.map_err(|error| malformed(&error))?,
         };
+        match media_type {
+            Self::APPLY | Self::STRATEGIC => make_whole_floats_integers(&mut value),
+            Self::JSON => note_unknown_members(value.as_list().unwrap_or_default(), &mut oddities),
+            _ => {}
+        }
         let form = match (media_type, value) {
             (Self::JSON, operations) => Form::Json(operations),
             (Self::MERGE, Value::Map(patch)) => Form::Merge(patch),
@@ -59,6 +65,23 @@ impl Patch {
         matches!(self.form, Form::Apply { .. })
     }
 
+    /// For an apply to a Scale, the Scale that it states and the `parent` with its new count and owners.
+    pub(super) fn apply_to_scale(
+        &self,
+        request: &Request<'_>,
+        scale: &Map,
+        parent: &Map,
+        writer: &Writer<'_>,
+    ) -> Result<Option<(Map, Map)>, Status> {
+        let Form::Apply { config, force } = &self.form else { return Ok(None) };
+        // The owners are the parent's, so conflicts are sought only there.
+        let forced =
+            Self { form: Form::Apply { config: config.clone(), force: true }, oddities: self.oddities.clone() };
+        let of_scale = Writer { api_version: Scale::TYPE.api_version, subresource: "", ..*writer };
+        let scale = forced.apply(request, Scale::RECORD, Some(scale), &of_scale)?;
+        Ok(Some((scale, coracle_merge::apply(request.served.record, Some(parent), config, writer, *force)?)))
+    }
+
     /// The patched object, conforming to `record`. Only an apply can do without `old`.
     pub(super) fn apply(
         &self,
@@ -69,7 +92,7 @@ impl Patch {
     ) -> Result<Map, Status> {
         let (current, type_meta) = (old.unwrap_or(Map::empty()), request.endpoint.type_meta);
         let loose = match &self.form {
-            Form::Json(operations) => coracle_merge::json_patch(as_printed(current, record, type_meta)?, operations)?,
+            Form::Json(operations) => coracle_merge::json_patch(json_form(record, current).into(), operations)?,
             Form::Merge(patch) => coracle_merge::merge_patch(current, patch).into(),
             Form::Strategic(patch) => coracle_merge::strategic_patch(current, patch, record)?.into(),
             Form::Apply { config, force } => {
@@ -106,9 +129,23 @@ fn wrong_type(TypeMeta { api_version, kind }: TypeMeta<'_>) -> Status {
     Status::bad_request(format_args!("the object must have apiVersion {api_version} and kind {kind}"))
 }
 
-/// The object with all that its JSON shows, since a JSON patch may point into `resources: {}`.
-fn as_printed(object: &Map, record: &Record, type_meta: TypeMeta<'_>) -> Result<Value, Status> {
-    let mut text = Vec::new();
-    json::transcode(&protobuf::to_vec(object, record), record, Some(type_meta), &mut text).map_err(Status::internal)?;
-    json::parse(&text).map_err(Status::internal)
+/// Upstream reads `2.0` as an integer in an apply or a strategic patch, though in no other JSON.
+fn make_whole_floats_integers(value: &mut Value) {
+    match value {
+        Value::Float(float) if float.fract() == 0.0 && float.abs() < i64::MAX as f64 => {
+            *value = Value::Int(*float as i64)
+        }
+        Value::List(items) => items.to_mut().iter_mut().for_each(make_whole_floats_integers),
+        Value::Map(map) => map.iter_mut().for_each(|(_, value)| make_whole_floats_integers(value)),
+        _ => {}
+    }
+}
+
+fn note_unknown_members(operations: &[Value], oddities: &mut Oddities) {
+    for (index, operation) in operations.iter().enumerate() {
+        let members = operation.as_map().into_iter().flat_map(Map::keys);
+        for unknown in members.filter(|member| !["op", "path", "from", "value"].contains(&member.as_str())) {
+            oddities.unknown(Path::Root.index(index).key(unknown));
+        }
+    }
 }

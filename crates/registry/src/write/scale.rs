@@ -41,17 +41,25 @@ impl Registry {
         let (served, writer) = (request.served, self.writer(request, Scope::ALL));
         let old = served.decode(stored)?;
         let old_scale = scale_of(&old, rules);
-        let mut scale = match edit {
-            Edit::Replace(scale) => (*scale).clone(),
-            Edit::Patch(patch) => patch.apply(request, shape::Scale::RECORD, Some(&old_scale), &writer)?,
+        let (mut scale, applied) = match edit {
+            Edit::Replace(scale) => ((*scale).clone(), None),
+            Edit::Patch(patch) => match patch.apply_to_scale(request, &old_scale, &old, &writer)? {
+                Some((mut scale, parent)) => {
+                    ScaleDraft::over(&mut scale).spec().replicas().set(rules.read(&parent).wanted);
+                    (scale, Some(parent))
+                }
+                None => (patch.apply(request, shape::Scale::RECORD, Some(&old_scale), &writer)?, None),
+            },
         };
         let attempt = Attempt { registry: self, request, operation: Operation::Update, old: Some(&old_scale) };
         attempt.mutate(Some(&mut scale)).await?;
         validate(request, &scale, stored)?;
 
-        let mut object = old.clone();
+        let mut object = applied.as_ref().unwrap_or(&old).clone();
         rules.write(&mut object, *Scale::of(&scale).spec().replicas());
-        coracle_merge::record_update(served.record, Some(&old), &mut object, &writer);
+        if applied.is_none() {
+            coracle_merge::record_update(served.record, Some(&old), &mut object, &writer);
+        }
         self.check_update(request, &*served.update, &mut object, &old)?;
         attempt.validate(Some(&scale_of(&object, rules))).await?;
         let Some(written) = self.save_update(request, stored, &mut object, &old).await? else { return Ok(None) };

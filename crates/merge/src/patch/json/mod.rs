@@ -16,7 +16,7 @@ const MAX_OPERATIONS: usize = 10_000;
 /// Each copy can double a document, so their sizes as JSON are added up.
 const MAX_COPIED_BYTES: usize = 3 << 20;
 
-/// Applies a list of operations to the full JSON form of an object.
+/// Applies a list of operations to the [`json_form`](crate::json_form) of an object.
 pub fn json_patch(document: Value, patch: &Value) -> Result<Value, Status> {
     let operations = match patch {
         Value::List(operations) => operations.iter().map(Operation::read).collect::<Result<Vec<_>, _>>()?,

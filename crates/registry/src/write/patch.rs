@@ -120,7 +120,6 @@ impl Patch {
         }
         set_type(&mut object, type_meta);
         metadata::place(request, &mut object)?;
-        metadata::drop_repeated_owners(request, &mut object);
         Ok(object)
     }
 }

@@ -51,6 +51,7 @@ impl Registry {
                 None => (patch.apply(request, shape::Scale::RECORD, Some(&old_scale), &writer)?, None),
             },
         };
+        ScaleDraft::over(&mut scale).metadata().managed_fields().clear();
         let attempt = Attempt { registry: self, request, operation: Operation::Update, old: Some(&old_scale) };
         attempt.mutate(Some(&mut scale)).await?;
         validate(request, &scale, stored)?;

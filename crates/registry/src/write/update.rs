@@ -78,6 +78,10 @@ impl Registry {
         if !matches!(edit, Edit::Patch(patch) if patch.is_apply()) {
             record_owner(served, old, &mut object, &writer);
         }
+        if let Edit::Patch(_) = edit {
+            // Only now, as upstream does: a patch that repeats an owner reference comes to own it.
+            metadata::drop_repeated_owners(request, &mut object);
+        }
         Ok(object)
     }
 

@@ -1,6 +1,5 @@
 //! What order a patched list has.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use coracle_object::Value;
@@ -18,14 +17,12 @@ pub(super) struct Item {
 /// the next listed item only if it came before that item formerly, so new items go as early as they can.
 pub(super) fn arrange(items: Vec<Item>, asked: &[Ordered], former: &[Ordered]) -> Vec<Item> {
     let (asked, former) = (places(asked), places(former));
-    let (mut listed, others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| asked.contains_key(&item.key));
+    let (mut listed, mut others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| asked.contains_key(&item.key));
     listed.sort_by_cached_key(|item| asked.get(&item.key));
-    // An item that is in neither order ends up last, and upstream's sort reverses those.
-    let others = others.into_iter().enumerate();
-    let others = others.sorted_by_cached_key(|(at, item)| former.get(&item.key).ok_or(Reverse(*at)));
+    others.sort_by_cached_key(|item| former.get(&item.key));
     let came_before =
         |other: &Item, listed: &Item| former.get(&other.key).zip(former.get(&listed.key)).is_some_and(|(a, b)| a < b);
-    others.map(|(_, item)| item).merge_by(listed, came_before).collect()
+    others.into_iter().merge_by(listed, came_before).collect()
 }
 
 /// Where each key first is.

@@ -77,7 +77,7 @@ impl Patch {
         // The owners are the parent's, so conflicts are sought only there.
         let forced =
             Self { form: Form::Apply { config: config.clone(), force: true }, oddities: self.oddities.clone() };
-        let of_scale = Writer { api_version: Scale::TYPE.api_version, subresource: "", ..*writer };
+        let of_scale = Writer { api_version: Scale::TYPE.api_version, subresource: "", versions: None, ..*writer };
         let scale = forced.apply(request, Scale::RECORD, Some(scale), &of_scale)?;
         Ok(Some((scale, coracle_merge::apply(request.served.record, Some(parent), config, writer, *force)?)))
     }

@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod delete;
 mod eviction;
+mod owners;
 mod pod_admission;
 mod read;
 mod reviews;

@@ -101,7 +101,13 @@ impl Conformer<'_> {
             }
             let value = self.value(value, &field.schema, path.key(key))?;
             // An empty list is kept until the object is stored, because a few rules tell `[]` from nothing.
-            let says_nothing = field.absence.is_zero() && value.as_list().is_none() && field.schema.is_zero(&value);
+            // So is a record that holds nothing else.
+            let is_blank = match &value {
+                Value::List(_) => false,
+                Value::Map(map) => map.is_empty(),
+                scalar => field.schema.is_zero(scalar),
+            };
+            let says_nothing = field.absence.is_zero() && is_blank;
             if !value.is_null() && !says_nothing {
                 kept.push((index, value));
             }

@@ -1,5 +1,5 @@
 use coracle_api::apps::v1::shape::Deployment;
-use coracle_api::core::v1::shape::{ConfigMap, Pod, Service, ServiceAccount};
+use coracle_api::core::v1::shape::{ConfigMap, LimitRange, Pod, Service, ServiceAccount};
 use coracle_api::rbac::v1::shape::Role;
 use coracle_merge::{Scope, has_readable_owners, same_owners};
 use coracle_object::Value;
@@ -26,6 +26,7 @@ fn a_create_owns_what_its_json_adds_to_a_blank_object() {
 #[test]
 fn an_empty_list_is_owned_only_where_json_prints_null_without_it() {
     Story::of::<Role>().update("one", "{rules: [], metadata: {finalizers: []}}").is_owned(&["one rules"]);
+    Story::of::<LimitRange>().update("one", "spec: {limits: []}").is_owned(&["one spec{limits}"]);
     Story::of::<Role>().update("one", "{}").is_owned(&[]);
 }
 

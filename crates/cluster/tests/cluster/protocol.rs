@@ -156,6 +156,13 @@ async fn an_unknown_field_is_dropped_with_a_warning() {
 }
 
 #[tokio::test]
+async fn even_a_read_of_a_deprecated_kind_is_warned_of() {
+    let cluster = bare().start().await.unwrap();
+    let reply = send(&administrator(&cluster).await, "GET /api/v1/endpoints", &[], "").await;
+    assert!(reply.headers()["warning"].to_str().unwrap().contains("v1 Endpoints is deprecated"));
+}
+
+#[tokio::test]
 async fn it_says_what_it_is_and_that_it_is_well() {
     let cluster = bare().start().await.unwrap();
     let client = administrator(&cluster).await;

@@ -51,6 +51,16 @@ async fn a_refused_or_dry_write_changes_nothing() {
 }
 
 #[tokio::test]
+async fn what_a_kind_cannot_decode_is_a_bad_request() {
+    let api = Api::new().await;
+    let mut deployment = Draft::<Deployment>::from_yaml(DEPLOYMENT).unwrap();
+    deployment.metadata().annotations().insert("deprecated.deployment.rollback.to", "soon");
+    assert_eq!(code(api.create::<Deployment>(&format!("{deployment:?}")).await), 400);
+    api.create::<Deployment>(DEPLOYMENT).await.unwrap();
+    assert_eq!(code(api.update("web", deployment).await), 400);
+}
+
+#[tokio::test]
 async fn an_update_needs_the_latest_version_and_one_that_changes_nothing_keeps_it() {
     let api = Api::new().await;
     let first = api.create::<Deployment>(DEPLOYMENT).await.unwrap();

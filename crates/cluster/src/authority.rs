@@ -55,7 +55,10 @@ fn template(common_name: &str, days: i64) -> Result<CertificateParams, Error> {
 
 impl Authority {
     pub(crate) fn generate() -> Result<Self, Error> {
-        let (mut params, key) = (template("coracle", AUTHORITY_DAYS)?, KeyPair::generate().map_err(failed)?);
+        let (mut params, key) = (
+            template("coracle", AUTHORITY_DAYS)?,
+            KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(failed)?,
+        );
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
         Ok(Self { certificate_pem: params.self_signed(&key).map_err(failed)?.pem(), issuer: Issuer::new(params, key) })
@@ -110,7 +113,7 @@ impl Authority {
         params.extended_key_usages = vec![purpose];
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate().map_err(failed)?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(failed)?;
         Ok(Issued { certificate: params.signed_by(&key, &self.issuer).map_err(failed)?, key })
     }
 }

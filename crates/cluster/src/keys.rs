@@ -25,7 +25,7 @@ impl Keys {
 
     pub(crate) fn kept_in(folder: &Folder) -> Result<Self, Error> {
         if folder.is_new() {
-            let token_key = KeyPair::generate().map_err(Error::new)?.serialize_pem();
+            let token_key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(Error::new)?.serialize_pem();
             for (file, text) in [(AUTHORITY, Authority::generate()?.to_pem()), (TOKEN_KEY, token_key)] {
                 folder.write(file, text.as_bytes()).map_err(|cause| Error::new(folder.unusable(cause)))?;
             }

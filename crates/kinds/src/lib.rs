@@ -7,6 +7,7 @@ mod authentication;
 mod authorization;
 mod autoscaling;
 mod batch;
+mod certificates;
 mod choice;
 mod coordination;
 mod core;
@@ -27,6 +28,7 @@ pub mod table;
 #[cfg(test)]
 mod testing;
 
+pub use certificates::requested_organizations;
 pub use core::service;
 pub use kind::{Action, Conversion, Kind, Rules, ScaleRules, Subresource, UpdateRules};
 pub use problems::{Problems, Warnings};
@@ -46,6 +48,7 @@ pub fn built_in() -> Vec<Kind> {
         authentication::kinds(),
         authorization::kinds(),
         autoscaling::kinds(),
+        certificates::kinds(),
         networking::kinds(),
         policy::kinds(),
         rbac::kinds(),

@@ -1,5 +1,6 @@
 //! Plugins that may change or refuse a write. Every plugin mutates before the object is validated, and judges after.
 
+mod certificates;
 mod default_toleration_seconds;
 mod namespace_lifecycle;
 mod priority;
@@ -85,6 +86,9 @@ impl Chain {
             Box::new(service_account::ServiceAccounts),
             Box::new(priority::Priority),
             Box::new(default_toleration_seconds::DefaultTolerationSeconds),
+            Box::new(certificates::CertificateApproval),
+            Box::new(certificates::CertificateSigning),
+            Box::new(certificates::CertificateSubjectRestriction),
         ])
     }
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod certificates;
 mod delete;
 mod eviction;
 mod owners;

@@ -20,6 +20,8 @@ pub struct Kind {
     pub resource: Resource,
     /// The names of the fields that [`Rules::select`] reads.
     pub selectable: Vec<&'static str>,
+    /// See [`Strategy::ROW_RANK`].
+    pub row_rank: Option<fn(&Map) -> i32>,
     pub rules: Arc<dyn Rules>,
     /// For an update of the object itself.
     pub update: Arc<dyn UpdateRules>,
@@ -90,6 +92,7 @@ impl Kind {
             record: T::Shape::RECORD,
             resource: T::RESOURCE,
             selectable: T::SELECTABLE.iter().map(|(name, _)| *name).collect(),
+            row_rank: T::ROW_RANK,
             rules: typed.clone(),
             update: typed,
             subresources: subresources.all,

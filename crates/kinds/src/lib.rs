@@ -13,6 +13,7 @@ mod coordination;
 mod core;
 mod discovery;
 mod events;
+mod flowcontrol;
 mod kind;
 mod networking;
 mod node;
@@ -57,6 +58,7 @@ pub fn built_in() -> Vec<Kind> {
         coordination::kinds(),
         node::kinds(),
         discovery::kinds(),
+        flowcontrol::kinds(),
     ];
     groups.into_iter().flatten().collect()
 }

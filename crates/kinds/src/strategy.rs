@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use coracle_api::{Draft, Shape, View};
 use coracle_merge::Scope;
-use coracle_object::Text;
+use coracle_object::{Map, Text};
 use coracle_policy::User;
 use jiff::Timestamp;
 
@@ -24,6 +24,9 @@ pub trait Strategy: Send + Sync + 'static {
 
     /// What a field selector may name besides `metadata.name` and `metadata.namespace`.
     const SELECTABLE: &[Selectable<Self::Shape>] = &[];
+
+    /// For a kind whose table lists the lowest rank first, and not the first name.
+    const ROW_RANK: Option<fn(&Map) -> i32> = None;
 
     /// Refuses what the schema lets through but upstream cannot decode. That is a bad request, not an invalid object.
     fn check_decoded(&self, object: View<'_, Self::Shape>) -> Result<(), String> {

@@ -45,6 +45,15 @@ impl<S: Shape> Column<S> {
         Self::new(name, "integer", description, move |object, _| cell(object).into())
     }
 
+    /// Its cells are numbers or `<none>`, under a heading that calls them text.
+    pub fn integer_or_none(
+        name: &'static str,
+        description: &'static str,
+        cell: fn(View<'_, S>) -> Option<i32>,
+    ) -> Self {
+        Self::new(name, "string", description, move |object, _| cell(object).map_or("<none>".into(), Value::from))
+    }
+
     pub fn boolean(name: &'static str, description: &'static str, cell: fn(View<'_, S>) -> bool) -> Self {
         Self::new(name, "boolean", description, move |object, _| cell(object).into())
     }

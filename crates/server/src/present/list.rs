@@ -22,12 +22,15 @@ const METADATA: u32 = 1;
 const ITEMS: u32 = 2;
 
 impl Presenter {
-    pub(crate) fn list(self, listing: Listing) -> Result<Response, Status> {
+    pub(crate) fn list(self, mut listing: Listing) -> Result<Response, Status> {
         if self.form.aspect == Aspect::Metadata {
             return Err(Status::new(
                 Reason::NotAcceptable,
                 "you requested PartialObjectMetadata, but the object is a list",
             ));
+        }
+        if let (Some(_), Some(rank)) = (&self.table, self.served.row_rank) {
+            listing.items.sort_by_cached_key(|item| self.served.decode(item).map(|object| rank(&object)).ok());
         }
         let content_type = self.form.media.content_type();
         let mut chunks = Chunks::new(self, listing)?;

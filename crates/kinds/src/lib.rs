@@ -20,6 +20,7 @@ mod node;
 mod policy;
 mod problems;
 mod rbac;
+mod resource;
 mod scheduling;
 mod seen;
 mod shared;
@@ -58,6 +59,7 @@ pub fn built_in() -> Vec<Kind> {
         coordination::kinds(),
         node::kinds(),
         discovery::kinds(),
+        resource::kinds(),
         flowcontrol::kinds(),
     ];
     groups.into_iter().flatten().collect()

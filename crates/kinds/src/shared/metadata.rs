@@ -6,7 +6,7 @@ use coracle_api::finalizers::{FOREGROUND, NAMESPACE_CONTENT, ORPHAN};
 use coracle_api::meta::v1::{ManagedFieldsEntry, ObjectMeta, ObjectMetaDraft, OwnerReference};
 use coracle_api::{At, Entries, Items};
 use coracle_object::names::{self, Flaw, Rule};
-use coracle_object::text;
+use coracle_object::{Value, text};
 
 use crate::Problems;
 
@@ -81,6 +81,21 @@ pub(crate) fn validate_annotations(annotations: Texts<'_>, problems: &mut Proble
     }
     if total_bytes(annotations) > MAX_ANNOTATION_BYTES {
         problems.too_long(annotations, MAX_ANNOTATION_BYTES);
+    }
+}
+
+/// The metadata in a template of a claim, which may have only labels and annotations.
+pub(crate) fn validate_template_metadata(metadata: ObjectMeta<'_>, problems: &mut Problems) {
+    validate_labels(metadata.labels(), problems);
+    validate_annotations(metadata.annotations(), problems);
+    // A list is refused even if it is empty.
+    let is_empty_list =
+        |field: &&str| metadata.as_map().get(field).and_then(Value::as_list).is_some_and(<[_]>::is_empty);
+    let empty_lists = ["finalizers", "managedFields", "ownerReferences"].into_iter().filter(is_empty_list);
+    let given = metadata.differences(ObjectMeta::blank()).chain(empty_lists);
+    for field in given.filter(|field| !matches!(*field, "labels" | "annotations")) {
+        // Upstream derives these paths from Go's names.
+        problems.forbidden(metadata.place().child(if field == "uid" { "uID" } else { field }), "cannot be set");
     }
 }
 

@@ -56,6 +56,11 @@ pub(crate) fn strict_cidr(text: &str) -> Result<IpNet, Flaw> {
     legacy_cidr(text).and_then(|range| spelled_as(text, range.trunc()))
 }
 
+/// An interface's own address with its prefix length, in the canonical spelling.
+pub(crate) fn interface_address(text: &str) -> Result<IpNet, Flaw> {
+    legacy_cidr(text).and_then(|address| spelled_as(text, address))
+}
+
 /// Warns of an address that only [`legacy_ip`] takes.
 pub(crate) fn warn_ip(text: At<'_, &str>, warnings: &mut Warnings) {
     if let Ok(Err(flaw)) = legacy_ip(&text).map(|address| spelled_as(&text, address)) {

@@ -1,6 +1,7 @@
 //! The parts of a kind's behaviour that need I/O, and so cannot be in its strategy.
 
 mod access_review;
+mod admin_access;
 mod binding;
 mod component_status;
 mod connection;
@@ -15,7 +16,7 @@ use coracle_api::authentication::v1::shape as authentication;
 use coracle_api::authorization::v1::shape as authorization;
 use coracle_api::core::v1::shape;
 use coracle_api::policy::v1::shape::Eviction;
-use coracle_kinds::Kind;
+use coracle_kinds::{Kind, Problems};
 use coracle_object::{Map, Status};
 
 use crate::catalog::Handler;
@@ -24,6 +25,7 @@ use crate::{Endpoint, Registry, Reply, Request, Verb};
 pub(crate) fn hook(kind: &Kind) -> Option<Box<dyn Hook>> {
     match (kind.group(), kind.resource.plural) {
         ("rbac.authorization.k8s.io", _) => Some(Box::new(escalation::Escalation)),
+        ("resource.k8s.io", "resourceclaims" | "resourceclaimtemplates") => Some(Box::new(admin_access::AdminAccess)),
         _ => None,
     }
 }
@@ -70,7 +72,20 @@ pub(crate) trait Hook: Send + Sync {
         request: &Request<'_>,
         object: &mut Map,
         old: Option<&Map>,
-    ) -> Result<Option<Box<dyn Reservation>>, Status>;
+    ) -> Result<Option<Box<dyn Reservation>>, Status> {
+        Ok(None)
+    }
+
+    /// Adds to the problems that the strategy finds. Unlike the others, this runs for `status` too.
+    fn validate(
+        &self,
+        registry: &Registry,
+        request: &Request<'_>,
+        object: &Map,
+        old: Option<&Map>,
+        problems: &mut Problems,
+    ) {
+    }
 
     /// Runs once the object is gone, except in a dry run.
     async fn after_delete(&self, registry: &Registry, old: &Map) {}

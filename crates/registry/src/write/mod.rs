@@ -62,6 +62,12 @@ impl Registry {
         }
     }
 
+    fn validate_by_hook(&self, request: &Request<'_>, object: &Map, old: Option<&Map>, problems: &mut Problems) {
+        if let Some(hook) = &request.served.hook {
+            hook.validate(self, request, object, old, problems);
+        }
+    }
+
     async fn settle<T>(
         &self,
         request: &Request<'_>,

@@ -150,6 +150,7 @@ impl Registry {
         metadata::carry_over(object, old_metadata);
 
         metadata::validate(object, Some(old), served.resource.namespaced, &mut problems);
+        self.validate_by_hook(request, object, Some(old), &mut problems);
         rules.validate(object, old, &mut problems);
         refuse_if_any(request, object, &problems)?;
         rules.warn(object, old, &mut request.warnings.lock());

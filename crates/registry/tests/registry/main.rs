@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod certificates;
 mod delete;
+mod devices;
 mod eviction;
 mod owners;
 mod pod_admission;

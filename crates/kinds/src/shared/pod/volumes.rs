@@ -1,15 +1,14 @@
 //! A pod's volumes.
 
-use coracle_api::View;
 use coracle_api::core::v1::*;
-use coracle_object::{Value, names};
+use coracle_object::names;
 
 use super::{Holder, files};
 use crate::Problems;
 use crate::choice::Choice;
 use crate::seen::Seen;
 use crate::shared::claim::validate_claim_spec;
-use crate::shared::metadata::{validate_annotations, validate_labels};
+use crate::shared::metadata::validate_template_metadata;
 use crate::shared::{file_path, volume_sources as sources};
 
 /// The names of the volumes that have nothing wrong with them. Upstream lets a container find no other.
@@ -127,18 +126,7 @@ fn csi(source: CSIVolumeSource<'_>, problems: &mut Problems) {
 
 fn ephemeral(source: EphemeralVolumeSource<'_>, problems: &mut Problems) {
     let Some(template) = problems.require(source.volume_claim_template()).get() else { return };
-    let metadata = template.metadata();
-    validate_labels(metadata.labels(), problems);
-    validate_annotations(metadata.annotations(), problems);
-    // A list is refused even if it is empty.
-    let is_empty_list =
-        |field: &&str| metadata.as_map().get(field).and_then(Value::as_list).is_some_and(<[_]>::is_empty);
-    let empty_lists = ["finalizers", "managedFields", "ownerReferences"].into_iter().filter(is_empty_list);
-    let given = metadata.differences(View::blank()).chain(empty_lists);
-    for field in given.filter(|field| !matches!(*field, "labels" | "annotations")) {
-        // Upstream derives these paths from Go's names.
-        problems.forbidden(metadata.place().child(if field == "uid" { "uID" } else { field }), "cannot be set");
-    }
+    validate_template_metadata(template.metadata(), problems);
     validate_claim_spec(template.spec(), problems);
 }
 

@@ -73,7 +73,9 @@ impl Strategy for CertificateSigningRequests {
         validate_finalizers(request.metadata(), problems);
         let spec = request.spec();
         problems.always(spec.request()).check(|bytes| pem::signed_request(&bytes.to_vec()));
-        problems.require(spec.usages()).each(|usage, problems| drop(problems.always(usage).one_of(&USAGES)));
+        problems.require(spec.usages()).each(|usage, problems| {
+            problems.always(usage).one_of(&USAGES);
+        });
         problems.unique(spec.usages().iter());
         validate_signer_name(spec.signer_name(), problems);
         problems.optional(spec.expiration_seconds()).must(|seconds| seconds >= 600, "must be at least 600 seconds");

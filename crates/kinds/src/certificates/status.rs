@@ -118,7 +118,8 @@ mod tests {
     #[test]
     fn a_verdict_is_given_once_and_only_through_approval() {
         let trial = Trial::of(CertificateSigningRequests);
-        let cases: [(&str, &[&str], &[&str], &[&str]); 9] = [
+        type Texts<'a> = &'a [&'a str];
+        let cases: [(&str, Texts<'_>, Texts<'_>, Texts<'_>); 9] = [
             ("approval", &[], &[APPROVED], &[]),
             ("status", &[], &[APPROVED], &["Forbidden status.conditions"]),
             ("status", &[APPROVED], &[APPROVED, "{type: Failed, status: 'True'}"], &[]),

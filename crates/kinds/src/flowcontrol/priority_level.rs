@@ -135,7 +135,7 @@ fn validate_limits(limits: Limits<'_>, problems: &mut Problems) {
     let response = limits.limit_response();
     match *response.type_() {
         "Queue" => {
-            drop(problems.require(response.queuing()).then(|queuing, problems| validate_queuing(*queuing, problems)))
+            problems.require(response.queuing()).then(|queuing, problems| validate_queuing(*queuing, problems));
         }
         "Reject" => problems.forbid(response.queuing(), "is only for the type Queue"),
         _ => problems.unsupported(response.type_(), &["Queue", "Reject"]),

@@ -21,7 +21,9 @@ impl<S: Shape> Update<S> for Status {
     fn validate(&self, object: View<'_, S>, _: View<'_, S>, problems: &mut Problems) {
         let conditions = object.cast::<FlowSchema>().status().conditions();
         problems.unique(conditions.iter().map(FlowSchemaCondition::type_));
-        problems.optional(conditions).each(|condition, problems| drop(problems.require(condition.type_())));
+        for condition in conditions.iter() {
+            problems.require(condition.type_());
+        }
     }
 }
 

@@ -143,8 +143,9 @@ fn validate_device(device: AllocatedDeviceStatus<'_>, problems: &mut Problems) {
 fn validate_network(network: NetworkDeviceData<'_>, problems: &mut Problems) {
     problems.always(network.interface_name()).max_bytes(256);
     problems.always(network.hardware_address()).max_bytes(128);
-    let addresses = problems.optional(network.ips()).max_items(16);
-    addresses.each(|address, problems| drop(problems.always(address).check(interface_address)));
+    problems.optional(network.ips()).max_items(16).each(|address, problems| {
+        problems.always(address).check(interface_address);
+    });
     problems.unique(network.ips().iter());
 }
 

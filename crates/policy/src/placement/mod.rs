@@ -42,7 +42,7 @@ pub struct Placement {
 }
 
 /// Why a pod may not go on a node, in the order in which that is asked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Misfit {
     Unschedulable,
     OtherName,

@@ -25,6 +25,12 @@ pub use place::{At, Located, Place, Trail};
 pub use scalar::{Bytes, IntOrText};
 pub use view::{Entries, Items, Read, Shape, View};
 
+/// The release that these types are of.
+pub const KUBERNETES_VERSION: &str = "v1.34.3";
+
+/// Where each node has a Lease of its own name.
+pub const NODE_LEASE_NAMESPACE: &str = "kube-node-lease";
+
 /// What generated code refers to.
 mod generated {
     pub(crate) use coracle_object::protobuf::{Content, Layout, Member, TypeMeta};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use coracle_clock::Clock;
 use coracle_registry::{Registry, Settings, StaticTokens, Tokens};
 use coracle_server::{Server, Tls};
+use coracle_simulation::MAX_NODES;
 use coracle_store::{Embedded, Folder, Memory, Store};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -53,7 +54,7 @@ impl Builder {
         Self { listen: address, ..self }
     }
 
-    /// How many simulated nodes the cluster has.
+    /// How many simulated nodes the cluster has, up to 10,000. They are named `node-1`, `node-2` and so on.
     pub fn nodes(self, count: usize) -> Self {
         Self { nodes: count, ..self }
     }
@@ -84,6 +85,12 @@ impl Builder {
     pub async fn start(self) -> Result<Cluster, Error> {
         // All that can be refused without touching the data folder is tried first.
         let selection = Selection::parse(&self.controllers)?;
+        if self.nodes > MAX_NODES {
+            return Err(Error::new(format_args!(
+                "a cluster can start with at most {MAX_NODES} simulated nodes, not {}",
+                self.nodes
+            )));
+        }
         let tokens = self.token_auth_file.as_deref().map(read_tokens).transpose()?.unwrap_or_default();
         let (listener, address) = listen(self.listen).await?;
         let (data_dir, is_rehearsal) = (self.data_dir.clone(), self.is_rehearsal);

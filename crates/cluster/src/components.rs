@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use coracle_control::run;
 use coracle_registry::Registry;
+use coracle_scheduler::Scheduler;
+use coracle_simulation as simulation;
 use futures_util::future::BoxFuture;
 use tokio::task::JoinSet;
 
@@ -14,7 +17,8 @@ struct Component {
     run: fn(&Arc<Registry>, &Builder) -> BoxFuture<'static, ()>,
 }
 
-const COMPONENTS: &[Component] = &[];
+const COMPONENTS: &[Component] =
+    &[Component { names: &["scheduler"], run: |registry, _| run(Scheduler::new(registry), registry) }];
 
 pub(crate) struct Selection(Vec<&'static Component>);
 
@@ -51,5 +55,18 @@ pub(crate) async fn start(
     options: &Builder,
 ) -> Result<JoinSet<()>, Error> {
     let runs = |component: &&&Component| !options.is_rehearsal || component.names.contains(&"serviceaccount");
-    Ok(selection.0.iter().filter(runs).map(|component| (component.run)(registry, options)).collect())
+    let simulated = if options.is_rehearsal { Vec::new() } else { simulate(registry, options.nodes).await? };
+    Ok(selection.0.iter().filter(runs).map(|component| (component.run)(registry, options)).chain(simulated).collect())
+}
+
+/// Simulation stands in for kubelets, so it is not among the controllers that can be switched off.
+async fn simulate(registry: &Arc<Registry>, nodes: usize) -> Result<Vec<BoxFuture<'static, ()>>, Error> {
+    simulation::provision(registry, nodes)
+        .await
+        .map_err(|status| Error::new(format_args!("cannot set up the simulated nodes: {status}")))?;
+    Ok(vec![
+        run(simulation::Nodes::new(registry), registry),
+        run(simulation::Leases::new(registry), registry),
+        run(simulation::Pods::new(registry), registry),
+    ])
 }

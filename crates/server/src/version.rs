@@ -11,7 +11,7 @@ pub(crate) const RELEASE: &str = "1.34";
 pub(crate) fn version() -> Response {
     let (os, arch) = (OS.replace("macos", "darwin"), ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"));
     let version = map! {
-        "major": "1", "minor": "34", "gitVersion": "v1.34.3",
+        "major": "1", "minor": "34", "gitVersion": coracle_api::KUBERNETES_VERSION,
         "emulationMajor": "1", "emulationMinor": "34", "minCompatibilityMajor": "1", "minCompatibilityMinor": "33",
         "gitCommit": "", "gitTreeState": "", "buildDate": "1970-01-01T00:00:00Z", "goVersion": "",
         "compiler": concat!("coracle ", env!("CARGO_PKG_VERSION")), "platform": format!("{os}/{arch}"),

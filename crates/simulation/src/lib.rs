@@ -1,0 +1,26 @@
+//! Simulated nodes: all that a kubelet writes to the API, with no container behind it.
+//!
+//! Three controllers stand in for every kubelet at once: [`Nodes`], [`Leases`] and [`Pods`].
+
+mod digest;
+mod host;
+mod node;
+mod pod;
+mod provision;
+
+use coracle_control::Identity;
+use coracle_policy::User;
+pub use node::{Leases, Nodes};
+pub use pod::Pods;
+pub use provision::{MAX_NODES, provision};
+
+/// A Node is simulated if this annotation of it is `"true"`.
+pub const NODE_ANNOTATION: &str = "coracle.sim/node";
+
+/// What stands where a container runtime's name would, in its version and in container IDs.
+const RUNTIME: &str = "coracle://";
+
+/// The user is no one node's, since one batch holds the writes of many.
+fn identity() -> Identity {
+    Identity { component: "kubelet", user: User::authenticated("system:coracle:simulation", []), manager: "kubelet" }
+}

@@ -1,0 +1,16 @@
+#![cfg(test)]
+
+mod nodes;
+mod pods;
+
+use coracle_control::testing::World;
+use coracle_simulation::{Leases, Nodes, Pods, provision};
+
+async fn world_of(nodes: usize) -> World {
+    let world = World::new().await;
+    provision(&world.registry, nodes).await.unwrap();
+    world.start(Nodes::new(&world.registry)).await;
+    world.start(Leases::new(&world.registry)).await;
+    world.start(Pods::new(&world.registry)).await;
+    world
+}

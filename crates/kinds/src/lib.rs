@@ -2,6 +2,8 @@
 //!
 //! Nothing here does I/O or knows of HTTP. The write pipeline sees each strategy as a [`Kind`].
 
+mod admissionregistration;
+mod apiregistration;
 mod apps;
 mod authentication;
 mod authorization;
@@ -61,6 +63,8 @@ pub fn built_in() -> Vec<Kind> {
         discovery::kinds(),
         resource::kinds(),
         flowcontrol::kinds(),
+        admissionregistration::kinds(),
+        apiregistration::kinds(),
     ];
     groups.into_iter().flatten().collect()
 }

@@ -8,6 +8,7 @@ mod connection;
 mod escalation;
 mod eviction;
 mod identity_review;
+mod policy_parameters;
 mod token_request;
 
 use async_trait::async_trait;
@@ -26,6 +27,9 @@ pub(crate) fn hook(kind: &Kind) -> Option<Box<dyn Hook>> {
     match (kind.group(), kind.resource.plural) {
         ("rbac.authorization.k8s.io", _) => Some(Box::new(escalation::Escalation)),
         ("resource.k8s.io", "resourceclaims" | "resourceclaimtemplates") => Some(Box::new(admin_access::AdminAccess)),
+        (_, "validatingadmissionpolicies" | "validatingadmissionpolicybindings") => {
+            Some(Box::new(policy_parameters::ReadableParameters))
+        }
         _ => None,
     }
 }

@@ -1,0 +1,53 @@
+//! The fields that hold CEL.
+
+use coracle_api::admissionregistration::v1::MatchCondition;
+use coracle_api::{At, Items};
+use coracle_object::names::{self, Flaw};
+
+use crate::Problems;
+
+const RESERVED_WORDS: [&str; 21] = [
+    "as",
+    "break",
+    "const",
+    "continue",
+    "else",
+    "false",
+    "for",
+    "function",
+    "if",
+    "import",
+    "in",
+    "let",
+    "loop",
+    "namespace",
+    "null",
+    "package",
+    "return",
+    "true",
+    "var",
+    "void",
+    "while",
+];
+
+pub(super) fn validate_expression(expression: At<'_, &str>, problems: &mut Problems) {
+    if expression.trim().is_empty() {
+        problems.required(expression, "");
+    }
+}
+
+pub(super) fn validate_match_conditions<'a>(conditions: Items<'a, MatchCondition<'a>>, problems: &mut Problems) {
+    problems.always(conditions).max_items(64);
+    for condition in conditions.iter() {
+        validate_expression(condition.expression(), problems);
+        problems.require(condition.name()).check(names::qualified_name);
+    }
+    problems.unique(conditions.iter().map(|condition| condition.name()).filter(|name| !name.is_empty()));
+}
+
+pub(super) fn identifier(name: &str) -> Result<(), Flaw> {
+    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let is_valid =
+        is_word && !name.starts_with(|first: char| first.is_ascii_digit()) && !RESERVED_WORDS.contains(&name);
+    names::ensure(is_valid, "must be a valid CEL identifier")
+}

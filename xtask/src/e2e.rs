@@ -20,8 +20,15 @@ struct Program {
     package: &'static str,
 }
 
-const PROGRAMS: &[Program] =
-    &[Program { probe: &["kubectl", "version", "--client"], expected: "v1.34.", package: "kubernetes-client=1.34" }];
+const PROGRAMS: &[Program] = &[
+    Program { probe: &["kubectl", "version", "--client"], expected: "v1.34.", package: "kubernetes-client=1.34" },
+    Program { probe: &["helm", "version"], expected: "Version:\"v4.", package: "kubernetes-helm=4" },
+    Program {
+        probe: &["python3", "-c", "import kubernetes; print(kubernetes.__version__)"],
+        expected: "34.",
+        package: "python-kubernetes=34",
+    },
+];
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let tools = crate::project_root().join("target/tools");

@@ -5,14 +5,6 @@ use rustix::process::Signal;
 use crate::{EXAMPLE, Home, Running};
 
 impl Home {
-    /// What kubectl prints, when it succeeds.
-    #[track_caller]
-    fn kubectl(&self, line: &str) -> String {
-        let output = self.command("kubectl").args(line.split_whitespace()).output().unwrap();
-        assert!(output.status.success(), "kubectl {line}: {}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
-    }
-
     /// The image of each pod, once the Deployment has rolled out and its old pods have gone.
     fn rolled_out_images(&self) -> String {
         self.kubectl("rollout status deployment/web --timeout=60s");

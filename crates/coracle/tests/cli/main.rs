@@ -2,7 +2,9 @@
 
 #![cfg(test)]
 
+mod helm;
 mod kubectl;
+mod python;
 mod up;
 
 use std::io::{BufRead, BufReader, Lines};
@@ -38,6 +40,19 @@ impl Home {
             .env_remove("XDG_STATE_HOME")
             .env("KUBECONFIG", self.path("config"));
         command
+    }
+
+    /// What a program prints, when it succeeds.
+    #[track_caller]
+    fn run(&self, program: &str, line: &str) -> String {
+        let output = self.command(program).args(line.split_whitespace()).output().unwrap();
+        assert!(output.status.success(), "{program} {line}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[track_caller]
+    fn kubectl(&self, line: &str) -> String {
+        self.run("kubectl", line)
     }
 
     /// `coracle up` on a free port, unless `flags` choose one.

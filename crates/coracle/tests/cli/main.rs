@@ -7,9 +7,11 @@ mod kubectl;
 mod python;
 mod up;
 
-use std::io::{BufRead, BufReader, Lines};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -77,21 +79,23 @@ impl Home {
 /// A program whose output is being read. Dropping it kills it.
 struct Running {
     child: Child,
-    lines: Lines<BufReader<ChildStdout>>,
+    lines: Receiver<String>,
 }
 
 impl Running {
     fn start(command: &mut Command) -> Self {
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-        Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
+        let (output, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), channel());
+        std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        Self { child, lines }
     }
 
     /// Reads on to the line that holds `phrase`, and gives what follows it there.
     #[track_caller]
     fn after(&mut self, phrase: &str) -> String {
-        let found =
-            self.lines.by_ref().find_map(|line| line.unwrap().split_once(phrase).map(|(_, rest)| rest.to_owned()));
-        found.unwrap_or_else(|| panic!("it ended without saying {phrase:?}"))
+        let mut lines = std::iter::from_fn(|| self.lines.recv_timeout(Duration::from_secs(120)).ok());
+        let found = lines.find_map(|line| line.split_once(phrase).map(|(_, rest)| rest.to_owned()));
+        found.unwrap_or_else(|| panic!("it ended or hung without saying {phrase:?}"))
     }
 
     fn stop(mut self, signal: Signal) -> ExitStatus {

@@ -43,7 +43,7 @@ pub(crate) struct Options {
 }
 
 fn positive_duration(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse::<SignedDuration>().ok().filter(SignedDuration::is_positive);
+    let duration = coracle_object::duration::parse(text).filter(SignedDuration::is_positive);
     duration.map(SignedDuration::unsigned_abs).ok_or("expected a positive duration, such as 50s or 1h30m")
 }
 

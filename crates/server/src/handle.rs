@@ -1,12 +1,9 @@
 //! The path of every request.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
 
 use coracle_object::{Reason, Status};
 use coracle_policy::User;
-use futures_util::future::BoxFuture;
 use http::request::Parts;
 use http::{HeaderValue, Method, header};
 use hyper::body::Incoming;
@@ -14,10 +11,11 @@ use hyper::body::Incoming;
 use crate::authenticate::Peer;
 use crate::body::RequestBody;
 use crate::discovery::{self, Discovery};
+use crate::negotiate::Form;
 use crate::query::Query;
 use crate::response::{self, Response};
 use crate::route::Route;
-use crate::{Server, health, openapi, present, version};
+use crate::{Server, deadline, health, openapi, present, version};
 
 /// A request that has been authenticated and authorized.
 pub(crate) struct Call<'a> {
@@ -30,10 +28,12 @@ pub(crate) struct Call<'a> {
 impl Server {
     pub(crate) async fn respond(self: Arc<Self>, peer: Arc<Peer>, request: http::Request<Incoming>) -> Response {
         if request.method() == Method::GET {
-            self.answer(peer, request).await
-        } else {
-            Finishing(Some(Box::pin(self.answer(peer, request)))).await
+            return self.answer(peer, request).await;
         }
+        // A bad timeout is refused later, once the client has been let in.
+        let limit = deadline::limit(&Query::parse(request.uri().query().unwrap_or_default()));
+        let reply = deadline::wait_for(Box::pin(self.answer(peer, request)), limit.unwrap_or(deadline::LONGEST));
+        reply.await.unwrap_or_else(|status| present::refusal_as(Form::JSON, &status))
     }
 
     async fn answer(self: Arc<Self>, peer: Arc<Peer>, request: http::Request<Incoming>) -> Response {
@@ -57,6 +57,7 @@ impl Server {
         let path = percent_encoding::percent_decode_str(head.uri.path()).decode_utf8_lossy();
         let route = Route::of(&head.method, &path, query);
         self.registry.authorize(&user, &route.access())?;
+        deadline::limit(query)?;
 
         let call = Call { server: self, head, query, user: &user };
         let segments: Vec<&str> = match &route {
@@ -92,29 +93,4 @@ impl Call<'_> {
 
 pub(crate) fn method_not_allowed() -> Status {
     Status::new(Reason::MethodNotAllowed, "the server does not allow this method on the requested resource")
-}
-
-/// Goes on in the background if it is dropped. hyper drops a handler whose client has gone, and a write that stopped
-/// halfway could leave behind what it had reserved.
-struct Finishing(Option<BoxFuture<'static, Response>>);
-
-impl Future for Finishing {
-    type Output = Response;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Response> {
-        let Some(handler) = &mut self.0 else { return Poll::Pending };
-        let response = ready!(handler.as_mut().poll(context));
-        self.0 = None;
-        Poll::Ready(response)
-    }
-}
-
-impl Drop for Finishing {
-    fn drop(&mut self) {
-        if let (Some(handler), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
-            && !std::thread::panicking()
-        {
-            runtime.spawn(handler);
-        }
-    }
 }

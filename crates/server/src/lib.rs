@@ -4,6 +4,7 @@
 mod authenticate;
 mod body;
 mod connection;
+mod deadline;
 mod discovery;
 mod entity_tag;
 mod handle;

@@ -157,7 +157,10 @@ pub(crate) fn refusal(head: &Parts, query: &Query<'_>, status: &Status) -> Respo
     if status.reason == Reason::InternalError {
         tracing::error!(method = %head.method, path = ?head.uri.path(), error = ?status.message, "a request failed");
     }
-    let form = Form::negotiate(head, query).unwrap_or(Form::JSON);
+    refusal_as(Form::negotiate(head, query).unwrap_or(Form::JSON), status)
+}
+
+pub(crate) fn refusal_as(form: Form, status: &Status) -> Response {
     let response = encode_status(form.media, status).and_then(|encoded| finish(status.code, form, encoded));
     let mut response = response.unwrap_or_else(|_| response::text(status.code, status.message.clone()));
     if let Some(seconds @ 1..) = status.details.as_ref().map(|details| details.retry_after_seconds) {

@@ -121,7 +121,7 @@ mod tests {
 
     fn with(changes: &str) -> String {
         let base = "group: g, version: v1, groupPriorityMinimum: 1, versionPriority: 1";
-        format!("metadata: {{name: v1.g}}, spec: {}", merged(base, changes))
+        format!("metadata: {{name: v1.g}}\nspec: {}", merged(base, changes))
     }
 
     #[test]

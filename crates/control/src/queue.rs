@@ -24,6 +24,7 @@ impl<K> Default for Queue<K> {
 impl<K: Clone + Ord + Hash> Queue<K> {
     const FIRST_PAUSE: SignedDuration = SignedDuration::from_millis(5);
     const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(1000);
+    const KEPT_ROOM: usize = 1024;
     const PROMPT_RETRIES: u32 = 3;
 
     pub fn add(&mut self, key: K) {
@@ -53,7 +54,12 @@ impl<K: Clone + Ord + Hash> Queue<K> {
             self.cancel(&key);
             self.add(key);
         }
-        let key = self.ready.pop_front()?;
+        let Some(key) = self.ready.pop_front() else {
+            // A flood of keys does not keep its memory.
+            self.ready.shrink_to(Self::KEPT_ROOM);
+            self.is_ready.shrink_to(Self::KEPT_ROOM);
+            return None;
+        };
         self.is_ready.remove(&key);
         self.cancel(&key);
         Some(key)

@@ -13,7 +13,7 @@ use coracle_registry::{Registry, Settings, Stored};
 use coracle_store::{Memory, Store};
 use jiff::Timestamp;
 
-use crate::{Action, Controller, Outcome};
+use crate::{Action, Controller, Name, Outcome};
 
 /// Each method that changes something returns once the controllers have settled.
 pub struct World {
@@ -64,6 +64,18 @@ impl World {
         let mut object = self.get(name).unwrap();
         change(&mut object);
         self.perform(Action::update(object)).await.unwrap();
+    }
+
+    pub async fn edit_status<S: Shape>(&self, name: &str, change: impl FnOnce(&mut Draft<S>)) {
+        let mut object = self.get(name).unwrap();
+        change(&mut object);
+        self.perform(Action::update_status(object)).await.unwrap();
+    }
+
+    /// `options` are DeleteOptions in YAML.
+    pub async fn delete<S: Shape>(&self, name: &str, options: &str) {
+        let (name, options) = (Name::new(self.namespace::<S>(), name), Draft::from_yaml(options).unwrap());
+        self.perform(Action::Delete { kind: S::TYPE, name, options }).await.unwrap();
     }
 
     pub async fn advance(&self, seconds: u64) {

@@ -158,6 +158,10 @@ impl Status {
         self
     }
 
+    pub fn has_cause(&self, reason: &str) -> bool {
+        self.details.iter().flat_map(|details| &details.causes).any(|cause| cause.reason == reason)
+    }
+
     pub fn retry_after(mut self, seconds: i32) -> Self {
         self.details_mut().retry_after_seconds = seconds;
         self

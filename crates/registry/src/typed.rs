@@ -56,6 +56,10 @@ impl<S: Shape> Stored<S> {
     pub fn object(&self) -> &Arc<Object> {
         &self.object
     }
+
+    pub fn served(&self) -> &Arc<Served> {
+        &self.served
+    }
 }
 
 impl<S> Deref for Stored<S> {
@@ -137,6 +141,11 @@ impl<S: Shape> Objects<S> {
     /// Those that name `uid` among their owners, in any namespace.
     pub fn owned_by(&self, uid: &str) -> Vec<Stored<S>> {
         self.typed(&self.store.owned_by(uid))
+    }
+
+    /// Whether any of those passes `test`. See [`Store::owns_any`].
+    pub fn owns_any(&self, uid: &str, test: impl Fn(&Stored<S>) -> bool) -> bool {
+        self.store.owns_any(uid, |object| self.cast(object).is_some_and(|object| test(&object)))
     }
 
     pub fn on_node(&self, node: &str) -> Vec<Stored<S>> {

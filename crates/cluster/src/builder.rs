@@ -12,7 +12,7 @@ use coracle_store::{Embedded, Folder, Memory, Store};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use crate::components::{self, Selection};
+use crate::components::{self, Selection, Setting};
 use crate::keys::Keys;
 use crate::{Cluster, Error, kubeconfig};
 
@@ -118,7 +118,8 @@ impl Builder {
             .bootstrap()
             .await
             .map_err(|status| Error::new(format_args!("cannot make the cluster's first objects: {status}")))?;
-        let components = components::start(&registry, &selection, &self).await?;
+        let components =
+            components::start(&registry, &selection, &Setting { options: &self, authority: &authority }).await?;
         let (stop, stopped) = watch::channel(false);
         let server = tokio::spawn(coracle_server::serve(Server { registry: registry.clone(), tls }, listener, stopped));
         Ok(Cluster { registry, url, kubeconfig, components, server, stop })

@@ -3,22 +3,57 @@
 use std::sync::Arc;
 
 use coracle_control::run;
+use coracle_controllers as controllers;
 use coracle_registry::Registry;
 use coracle_scheduler::Scheduler;
 use coracle_simulation as simulation;
 use futures_util::future::BoxFuture;
 use tokio::task::JoinSet;
 
+use crate::authority::Authority;
 use crate::{Builder, Error};
 
 struct Component {
     /// Upstream's name, and then its older ones.
     names: &'static [&'static str],
-    run: fn(&Arc<Registry>, &Builder) -> BoxFuture<'static, ()>,
+    run: fn(&Arc<Registry>, &Setting<'_>) -> BoxFuture<'static, ()>,
 }
 
-const COMPONENTS: &[Component] =
-    &[Component { names: &["scheduler"], run: |registry, _| run(Scheduler::new(registry), registry) }];
+/// What a component may need beside the registry.
+pub(crate) struct Setting<'a> {
+    pub(crate) options: &'a Builder,
+    pub(crate) authority: &'a Authority,
+}
+
+const COMPONENTS: &[Component] = &[
+    Component {
+        names: &["serviceaccount-controller", "serviceaccount"],
+        run: |registry, _| run(controllers::default_service_accounts(registry), registry),
+    },
+    Component {
+        names: &["root-ca-certificate-publisher-controller", "root-ca-cert-publisher"],
+        run: |registry, setting| {
+            run(controllers::root_certificates(registry, &setting.authority.certificate_pem), registry)
+        },
+    },
+    Component {
+        names: &["replicaset-controller", "replicaset"],
+        run: |registry, _| run(controllers::replica_sets(registry), registry),
+    },
+    Component {
+        names: &["deployment-controller", "deployment"],
+        run: |registry, _| run(controllers::deployments(registry), registry),
+    },
+    Component {
+        names: &["garbage-collector-controller", "garbagecollector"],
+        run: |registry, _| run(controllers::garbage_collector(registry), registry),
+    },
+    Component {
+        names: &["namespace-controller", "namespace"],
+        run: |registry, _| run(controllers::namespace_deletion(registry), registry),
+    },
+    Component { names: &["scheduler"], run: |registry, _| run(Scheduler::new(registry), registry) },
+];
 
 pub(crate) struct Selection(Vec<&'static Component>);
 
@@ -52,11 +87,15 @@ impl Selection {
 pub(crate) async fn start(
     registry: &Arc<Registry>,
     selection: &Selection,
-    options: &Builder,
+    setting: &Setting<'_>,
 ) -> Result<JoinSet<()>, Error> {
+    let options = setting.options;
     let runs = |component: &&&Component| !options.is_rehearsal || component.names.contains(&"serviceaccount");
     let simulated = if options.is_rehearsal { Vec::new() } else { simulate(registry, options.nodes).await? };
-    Ok(selection.0.iter().filter(runs).map(|component| (component.run)(registry, options)).chain(simulated).collect())
+    let selected = selection.0.iter().filter(runs).map(|component| (component.run)(registry, setting));
+    // Upstream's API server does this itself, so it cannot be switched off.
+    let expiry = run(controllers::event_expiry(registry), registry);
+    Ok(selected.chain(simulated).chain([expiry]).collect())
 }
 
 /// Simulation stands in for kubelets, so it is not among the controllers that can be switched off.

@@ -1,0 +1,26 @@
+//! The controllers that upstream's controller manager runs.
+//!
+//! Each has two halves. Its [`Controller`](coracle_control::Controller) says which changes matter and gathers objects
+//! from the store, and its `plan` is a function from those objects and a time to the writes that are due.
+
+mod claims;
+mod deployment;
+mod event_expiry;
+mod fixtures;
+mod garbage;
+mod label_index;
+mod namespace;
+mod pods;
+mod replica_set;
+#[cfg(test)]
+mod testing;
+
+pub use deployment::deployments;
+pub use event_expiry::event_expiry;
+pub use fixtures::{default_service_accounts, root_certificates};
+pub use garbage::garbage_collector;
+pub use namespace::namespace_deletion;
+pub use replica_set::replica_sets;
+
+/// The most objects that one plan makes or deletes for one owner, so that others get their turn.
+const BURST: usize = 500;

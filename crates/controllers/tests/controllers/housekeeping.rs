@@ -1,0 +1,61 @@
+use coracle_api::apps::v1::shape::Deployment;
+use coracle_api::core::v1::shape::{ConfigMap, Event, Namespace, Pod, ServiceAccount};
+use coracle_control::Action;
+
+use crate::{World, cluster, holding, names, workload};
+
+#[tokio::test]
+async fn every_namespace_has_its_fixtures_and_gets_them_back() {
+    let world = cluster().await;
+    world.start(coracle_controllers::root_certificates(&world.registry, "pem")).await;
+    world.create::<Namespace>("metadata: {name: new}").await;
+    world.delete::<ServiceAccount>("default", "{}").await;
+    world.edit::<ConfigMap>("kube-root-ca.crt", |map| map.data().clear()).await;
+    assert_eq!(names::<ServiceAccount>(&world), ["default"; 5]);
+    let maps = world.all::<ConfigMap>();
+    assert_eq!(maps.iter().filter(|map| map.view().data().text("ca.crt") == Some("pem")).count(), 5);
+}
+
+#[tokio::test]
+async fn a_namespace_loses_its_pods_first_and_goes_with_its_last_object() {
+    let world = cluster().await;
+    world.create::<Namespace>("metadata: {name: doomed}").await;
+    world.create::<Deployment>(&workload("").replace("name: web", "name: web, namespace: doomed")).await;
+    world.create::<ConfigMap>("metadata: {name: held, namespace: doomed, finalizers: [a.b/c]}").await;
+    let is_going = || world.all::<ConfigMap>()[0].view().metadata().is_being_deleted();
+    let conditions = || holding(world.get::<Namespace>("doomed").unwrap().view().status().conditions());
+
+    world.delete::<Namespace>("doomed", "{}").await;
+    assert_eq!((is_going(), &*conditions()), (false, "SomeResourcesRemain"));
+
+    let pod = world.registry.objects::<Pod>().all().remove(0);
+    let stop = Action::delete_with(pod.served().type_meta, coracle_control::Name::of(&pod), pod.uid(), |options| {
+        options.grace_period_seconds().set(0_i64);
+    });
+    world.perform(stop).await.unwrap();
+    assert_eq!((is_going(), &*conditions()), (true, "SomeFinalizersRemain SomeResourcesRemain"));
+
+    let mut held = world.all::<ConfigMap>().remove(0);
+    held.metadata().finalizers().clear();
+    world.perform(Action::update(held)).await.unwrap();
+    assert!(world.get::<Namespace>("doomed").is_none());
+    let store = world.registry.store();
+    for served in world.registry.catalog().all() {
+        assert_eq!(store.snapshot(served.collection).count(Some("doomed")), 0, "{}", served.resource.plural);
+    }
+}
+
+#[tokio::test]
+async fn an_event_lasts_an_hour_from_its_last_write_or_from_the_start() {
+    let world = World::new().await;
+    world.create::<Event>("metadata: {name: early, finalizers: [a.b/c]}").await;
+    world.create::<Event>("metadata: {name: repeated}").await;
+    world.advance(9000).await;
+    world.start(coracle_controllers::event_expiry(&world.registry)).await;
+    world.advance(600).await;
+    world.edit::<Event>("repeated", |event| event.count().set(2)).await;
+    for (seconds, left) in [(2999, 2), (1, 1), (599, 1), (1, 0)] {
+        world.advance(seconds).await;
+        assert_eq!(names::<Event>(&world), ["early", "repeated"][2 - left..]);
+    }
+}

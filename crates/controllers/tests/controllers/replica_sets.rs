@@ -1,0 +1,61 @@
+use coracle_api::apps::v1::shape::ReplicaSet;
+use coracle_api::core::v1::shape::{Pod, ServiceAccount};
+use coracle_store::Topic;
+
+use crate::{World, cluster, events, holding, names, run_pods, workload};
+
+const STRAY: &str = "{metadata: {name: stray, labels: {app: web}}, spec: {containers: [{name: c, image: i}]}}";
+
+fn owners(world: &World) -> Vec<usize> {
+    world.all::<Pod>().iter().map(|pod| pod.view().metadata().owner_references().len()).collect()
+}
+
+#[tokio::test]
+async fn a_set_adopts_a_stray_and_replaces_it_when_its_labels_change() {
+    let world = cluster().await;
+    world.create::<Pod>(STRAY).await;
+    world.create::<ReplicaSet>(&workload("replicas: 2")).await;
+    assert_eq!(owners(&world), [1, 1]);
+
+    world.edit::<Pod>("stray", |pod| pod.metadata().labels().insert("app", "other")).await;
+    assert_eq!(owners(&world), [0, 1, 1]);
+
+    world.edit::<Pod>("stray", |pod| pod.metadata().labels().insert("app", "web")).await;
+    assert_eq!(owners(&world), [1, 1]);
+    assert_eq!(events(&world, "SuccessfulDelete"), ["Deleted pod: stray"], "the pod that has no node goes first");
+}
+
+#[tokio::test]
+async fn pods_become_available_by_the_clock() {
+    let world = cluster().await;
+    world.create::<ReplicaSet>(&workload("replicas: 2, minReadySeconds: 30")).await;
+    run_pods(&world).await;
+    for (seconds, available) in [(29, 0), (1, 2)] {
+        world.advance(seconds).await;
+        let set = world.get::<ReplicaSet>("web").unwrap();
+        assert_eq!((*set.view().status().ready_replicas(), *set.view().status().available_replicas()), (2, available));
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_is_shown_until_a_later_try_succeeds() {
+    let world = cluster().await;
+    world
+        .create::<ReplicaSet>(&workload("replicas: 50").replace("nodeName", "serviceAccountName: late, nodeName"))
+        .await;
+    let failure = || holding(world.get::<ReplicaSet>("web").unwrap().view().status().conditions());
+    assert_eq!((failure(), events(&world, "FailedCreate").len()), ("FailedCreate".into(), 1));
+
+    world.create::<ServiceAccount>("metadata: {name: late}").await;
+    world.advance(1).await;
+    assert_eq!((failure(), names::<Pod>(&world).len()), (String::new(), 50));
+}
+
+#[tokio::test]
+async fn a_large_set_makes_exactly_its_pods_with_few_writes_of_its_own() {
+    let world = cluster().await;
+    let (store, sets) = (world.registry.store(), world.registry.objects::<ReplicaSet>().collection());
+    let mut writes = store.watch(sets, Topic::All, store.revision()).unwrap();
+    world.create::<ReplicaSet>(&workload("replicas: 300")).await;
+    assert_eq!((names::<Pod>(&world).len(), writes.next().await.unwrap().deliveries.len()), (300, 5));
+}

@@ -120,11 +120,11 @@ impl<C: Controller> Runner<C> {
     fn conclude(&mut self, key: C::Key, plan: Plan, outcomes: &mut impl Iterator<Item = Outcome>) {
         let (now, outcomes) = (self.registry.clock().now(), plan.actions.into_iter().zip(outcomes).collect::<Vec<_>>());
         let mut notices = self.controller.finished(&key, &outcomes, &mut self.queue);
-        if let Some(time) = plan.again_at {
+        let failures: Vec<&Status> = outcomes.iter().filter_map(|(_, outcome)| outcome.as_ref().err()).collect();
+        // A time that has already come must not cut short the pause after a failure.
+        if let Some(time) = plan.again_at.filter(|time| *time > now || failures.is_empty()) {
             self.queue.add_at(key.clone(), time);
         }
-
-        let failures: Vec<&Status> = outcomes.iter().filter_map(|(_, outcome)| outcome.as_ref().err()).collect();
         let is_true = |notice: &Notice| match notice.tells_of.and_then(|action| outcomes.get(action)) {
             Some((_, outcome)) => outcome.is_ok(),
             None => failures.is_empty(),

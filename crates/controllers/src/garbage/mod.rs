@@ -89,6 +89,7 @@ impl Controller for Collector {
         }
         match (old, new) {
             (Some(old), None) if self.queue_dependents(old, queue) => drop(self.gone.insert(old.uid().into())),
+            (Some(old), None) => drop(self.gone.remove(old.uid())),
             (Some(old), Some(new)) if new.is_being_deleted() => {
                 let owners = Owners::new(&self.registry);
                 if ![Standing::Present, owners.standing(old)].contains(&owners.standing(new)) {

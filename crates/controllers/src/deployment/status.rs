@@ -6,6 +6,7 @@ use coracle_api::apps::v1::{
 use coracle_object::Text;
 use jiff::Timestamp;
 
+use super::revision::{self, REVISION};
 use super::sets::{self, Sets};
 
 const PROGRESSING: &str = "Progressing";
@@ -151,7 +152,7 @@ impl<'a> Report<'a> {
             Some(set) => format!("Replica set {:?}", set.stored.name()),
             None => format!("Deployment {:?}", self.deployment.metadata().name()),
         };
-        let (before, after) = (self.deployment.status(), self.status.view());
+        let after = self.status.view();
         // A rollout that has finished stays so, whatever then befalls its pods. The message says which one that was.
         let completion = format!("{subject} has rolled out.");
         let was_complete = self.progressing().is_some_and(|condition| condition.message() == &*completion);
@@ -160,7 +161,7 @@ impl<'a> Report<'a> {
         }
         if is_complete(self.deployment, after) {
             self.renew([PROGRESSING, "True", COMPLETE, &completion], self.now);
-        } else if has_advanced(before, after) {
+        } else if self.has_advanced() {
             self.renew([PROGRESSING, "True", "ReplicaSetUpdated", &format!("{subject} is rolling out.")], self.now);
         }
 
@@ -171,6 +172,18 @@ impl<'a> Report<'a> {
             self.set(PROGRESSING, "False", TIMED_OUT, &format!("{subject} made no progress before its deadline."));
         }
         (due > self.now).then_some(due)
+    }
+
+    fn has_advanced(&self) -> bool {
+        let (before, after) = (self.deployment.status(), self.status.view());
+        // A status from before this rollout began counted another template's pods as updated.
+        let reported = revision::number(self.deployment.metadata(), REVISION);
+        let is_first = reported.zip(self.sets.current()).is_some_and(|(reported, set)| reported != set.revision());
+        let updated_before = if is_first { 0 } else { *before.updated_replicas() };
+        after.updated_replicas() > updated_before
+            || *after.replicas() - *after.updated_replicas() < *before.replicas() - updated_before
+            || after.ready_replicas() > before.ready_replicas()
+            || after.available_replicas() > before.available_replicas()
     }
 
     /// Shows the current set's failure, or else any other's.
@@ -185,12 +198,4 @@ impl<'a> Report<'a> {
             self.renew(parts, failure.last_transition_time().unwrap_or(self.now));
         }
     }
-}
-
-fn has_advanced(before: DeploymentStatus<'_>, after: DeploymentStatus<'_>) -> bool {
-    let outdated = |status: DeploymentStatus<'_>| *status.replicas() - *status.updated_replicas();
-    after.updated_replicas() > before.updated_replicas()
-        || outdated(after) < outdated(before)
-        || after.ready_replicas() > before.ready_replicas()
-        || after.available_replicas() > before.available_replicas()
 }

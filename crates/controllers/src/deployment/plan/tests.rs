@@ -165,6 +165,16 @@ fn progress_is_judged_against_the_last_status() {
 }
 
 #[test]
+fn a_rollout_shows_progress_even_if_its_first_status_comes_late() {
+    let (metadata, sets) = (&format!("annotations: {{{REVISION}: '1'}}"), &[("old", 1, 3, 3), ("new", 2, 2, 0)]);
+    let status =
+        &format!("{COMPLETE}, conditions: [{{type: Progressing, status: 'True', reason: NewReplicaSetAvailable}}]");
+    let case = Case { metadata, status, sets, ..Case::default() };
+    assert_eq!(case.conditions(), "True MinimumReplicasAvailable, True ReplicaSetUpdated");
+    assert_eq!(case.plan().again_at, Some(ago(-601)));
+}
+
+#[test]
 fn its_conditions_tell_how_its_set_came_to_be_and_what_fails() {
     let (made, refused) = (Creation::Made("new".into()), Creation::Refused("no".into()));
     let base = Case { status: "replicas: 4, updatedReplicas: 4", sets: &[("new", 1, 4, 0)], ..Case::default() };

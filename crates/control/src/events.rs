@@ -147,7 +147,8 @@ fn event(component: &'static str, name: &Name, notice: &Notice, said: &Said) -> 
     event.type_().set(if notice.is_warning { "Warning" } else { "Normal" });
     event.reason().set(notice.reason);
     let message = said.message.clone().unwrap_or_else(|| format!("(combined from similar events): {}", notice.message));
-    event.reporting_component().set(component);
+    // Upstream leaves this out of an older-form Event that others are folded into.
+    event.reporting_component().set((said.message.is_some() || notice.action.is_some()).then_some(component));
     if let Some(action) = notice.action {
         event.message().set(&message[..message.floor_char_boundary(1024)]);
         event.action().set(action);

@@ -153,14 +153,14 @@ impl<'a> Report<'a> {
             None => format!("Deployment {:?}", self.deployment.metadata().name()),
         };
         let after = self.status.view();
-        // A rollout that has finished stays so, whatever then befalls its pods. The message says which one that was.
-        let completion = format!("{subject} has rolled out.");
-        let was_complete = self.progressing().is_some_and(|condition| condition.message() == &*completion);
-        if was_complete && after.replicas() == after.updated_replicas() {
+        // A rollout that has finished stays so, whatever then befalls its pods, until there are pods of two templates.
+        // A quick rolling update may have been through that since the last status.
+        let has_mixed = after.replicas() != after.updated_replicas() || self.sets.bounds.is_rolling && self.is_first();
+        if self.is_progressing_for(COMPLETE) && !has_mixed {
             return None;
         }
         if is_complete(self.deployment, after) {
-            self.renew([PROGRESSING, "True", COMPLETE, &completion], self.now);
+            self.renew([PROGRESSING, "True", COMPLETE, &format!("{subject} has rolled out.")], self.now);
         } else if self.has_advanced() {
             self.renew([PROGRESSING, "True", "ReplicaSetUpdated", &format!("{subject} is rolling out.")], self.now);
         }
@@ -174,12 +174,15 @@ impl<'a> Report<'a> {
         (due > self.now).then_some(due)
     }
 
+    /// Whether the last status is from before this rollout began, and so counts another template's pods as updated.
+    fn is_first(&self) -> bool {
+        let reported = revision::number(self.deployment.metadata(), REVISION);
+        reported.zip(self.sets.current()).is_some_and(|(reported, set)| reported != set.revision())
+    }
+
     fn has_advanced(&self) -> bool {
         let (before, after) = (self.deployment.status(), self.status.view());
-        // A status from before this rollout began counted another template's pods as updated.
-        let reported = revision::number(self.deployment.metadata(), REVISION);
-        let is_first = reported.zip(self.sets.current()).is_some_and(|(reported, set)| reported != set.revision());
-        let updated_before = if is_first { 0 } else { *before.updated_replicas() };
+        let updated_before = if self.is_first() { 0 } else { *before.updated_replicas() };
         after.updated_replicas() > updated_before
             || *after.replicas() - *after.updated_replicas() < *before.replicas() - updated_before
             || after.ready_replicas() > before.ready_replicas()

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use coracle_api::core::v1::shape::Pod;
 use coracle_api::core::v1::{Namespace, NamespaceConditionDraft, NamespaceStatusDraft};
 use coracle_api::finalizers::NAMESPACE_CONTENT;
 use coracle_control::{Action, Name, Plan};
@@ -62,35 +63,37 @@ fn report(status: &mut NamespaceStatusDraft, contents: &[Content], failure: Opti
         contents.iter().flat_map(|each| each.objects.iter().flat_map(|object| each.served.finalizers(object)));
     let finalizers = tally(finalizers.counts());
 
-    // Each is a type, its reason and message when all is well, and those for what is wrong, if anything is.
-    let conditions = [
-        ("NamespaceDeletionDiscoveryFailure", ("ResourcesDiscovered", "Every kind is known."), None),
-        ("NamespaceDeletionGroupVersionParsingFailure", ("ParsedGroupVersions", "Every API version is valid."), None),
-        (
-            "NamespaceDeletionContentFailure",
-            ("ContentDeleted", "No delete was refused."),
-            failure.map(|why| ("ContentDeletionFailed", format!("A delete was refused: {why}"))),
-        ),
-        (
-            "NamespaceContentRemaining",
-            ("ContentRemoved", "Nothing is left."),
-            kinds.map(|kinds| ("SomeResourcesRemain", format!("Objects are left: {kinds}."))),
-        ),
-        (
-            "NamespaceFinalizersRemaining",
-            ("ContentHasNoFinalizers", "No finalizer holds anything."),
-            finalizers.map(|finalizers| ("SomeFinalizersRemain", format!("Finalizers hold objects: {finalizers}."))),
-        ),
-    ];
-    for (type_, well, wrong) in conditions {
-        let (reason, message) = wrong.as_ref().map_or(well, |(reason, message)| (*reason, message.as_str()));
+    // While pods remain, upstream's statuses and reasons say that nothing does. Only the messages are ours to correct.
+    let is_counted = !contents.iter().any(|content| content.served.is::<Pod>());
+
+    let mut put = |type_: &str, holds: bool, [if_not, if_so]: [&str; 2], message: String| {
         let mut condition = NamespaceConditionDraft::new();
         condition.type_().set(type_);
-        condition.status().set(if wrong.is_some() { "True" } else { "False" });
-        condition.reason().set(reason);
+        condition.status().set(if holds { "True" } else { "False" });
+        condition.reason().set(if holds { if_so } else { if_not });
         condition.message().set(message);
         status.conditions().report(condition, now);
-    }
+    };
+    put("NamespaceDeletionDiscoveryFailure", false, ["ResourcesDiscovered"; 2], "Every kind is known.".into());
+    put("NamespaceDeletionGroupVersionParsingFailure", false, ["ParsedGroupVersions"; 2], "All are valid.".into());
+    put(
+        "NamespaceDeletionContentFailure",
+        failure.is_some(),
+        ["ContentDeleted", "ContentDeletionFailed"],
+        format!("Deletes that were refused: {}", failure.unwrap_or("none")),
+    );
+    put(
+        "NamespaceContentRemaining",
+        is_counted && kinds.is_some(),
+        ["ContentRemoved", "SomeResourcesRemain"],
+        format!("Objects that are awaited: {}", kinds.as_deref().unwrap_or("none")),
+    );
+    put(
+        "NamespaceFinalizersRemaining",
+        is_counted && finalizers.is_some(),
+        ["ContentHasNoFinalizers", "SomeFinalizersRemain"],
+        format!("Finalizers that hold objects: {}", finalizers.as_deref().unwrap_or("none")),
+    );
 }
 
 /// `a (2), b (1)`, unless there is nothing to count.
@@ -128,11 +131,12 @@ mod tests {
         let held = format!("{GOING}, finalizers: [a/b]");
         let (untouched, waiting) =
             (|| content::<shape::Secret>(&["", GOING]), || content::<shape::ConfigMap>(&[&held]));
-        let cases: [(_, _, &[&str], _); 5] = [
+        let cases: [(_, _, &[&str], _); 6] = [
             (vec![untouched(), waiting()], None, &["delete Secret a"], ""),
             (vec![untouched()], Some("no"), &["delete Secret a", STATUS], "ContentDeletionFailed SomeResourcesRemain"),
             (vec![waiting()], None, &[STATUS], "SomeResourcesRemain SomeFinalizersRemain"),
             (vec![waiting()], Some("no"), &[STATUS], "SomeResourcesRemain SomeFinalizersRemain"),
+            (vec![content::<Pod>(&[&held])], None, &[STATUS], ""),
             (vec![], None, &[STATUS], ""),
         ];
         for (contents, failure, want, wrong) in cases {

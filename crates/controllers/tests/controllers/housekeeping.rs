@@ -26,7 +26,7 @@ async fn a_namespace_loses_its_pods_first_and_goes_with_its_last_object() {
     let conditions = || holding(world.get::<Namespace>("doomed").unwrap().view().status().conditions());
 
     world.delete::<Namespace>("doomed", "{}").await;
-    assert_eq!((is_going(), &*conditions()), (false, "SomeResourcesRemain"));
+    assert_eq!((is_going(), &*conditions()), (false, ""));
 
     let pod = world.registry.objects::<Pod>().all().remove(0);
     let stop = Action::delete_with(pod.served().type_meta, coracle_control::Name::of(&pod), pod.uid(), |options| {

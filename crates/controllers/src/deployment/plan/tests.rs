@@ -138,9 +138,7 @@ fn progress_is_judged_against_the_last_status() {
     let with = |counts: &str, reason: &str, age: i64| {
         let (status, time) = (if reason.contains("Exceeded") { "False" } else { "True" }, ago(age));
         format!(
-            "{counts}, conditions: [{{type: Progressing, status: '{status}', reason: {reason}, lastUpdateTime: {time}, \
-             message: '{}'}}]",
-            if reason == "NewReplicaSetAvailable" { "Replica set \"new\" has rolled out." } else { "" }
+            "{counts}, conditions: [{{type: Progressing, status: '{status}', reason: {reason}, lastUpdateTime: {time}}}]"
         )
     };
     let stuck = "replicas: 4, updatedReplicas: 4, readyReplicas: 1, availableReplicas: 1";
@@ -172,6 +170,10 @@ fn a_rollout_shows_progress_even_if_its_first_status_comes_late() {
     let case = Case { metadata, status, sets, ..Case::default() };
     assert_eq!(case.conditions(), "True MinimumReplicasAvailable, True ReplicaSetUpdated");
     assert_eq!(case.plan().again_at, Some(ago(-601)));
+    let all_at_once = Case { sets: &[("old", 1, 0, 0), ("new", 2, 4, 0)], ..case };
+    assert_eq!(all_at_once.conditions(), "False MinimumReplicasUnavailable, True ReplicaSetUpdated");
+    let draining = Case { spec: RECREATE, sets: &[("old", 1, 0, 0)], has_running_pods: true, ..case };
+    assert_eq!(draining.conditions(), "True NewReplicaSetAvailable, False MinimumReplicasUnavailable");
 }
 
 #[test]

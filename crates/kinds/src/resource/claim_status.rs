@@ -32,7 +32,8 @@ pub(super) fn default_status(status: &mut ResourceClaimStatusDraft) {
 pub(super) struct Status;
 
 impl Update<shape::ResourceClaim> for Status {
-    const SCOPE: Scope = Scope::Except(&["metadata", "spec"]);
+    /// Upstream makes the writer an owner of the metadata that it sends, although that is not stored.
+    const SCOPE: Scope = Scope::Except(&["spec"]);
 
     fn prepare(&self, claim: &mut ResourceClaimDraft, old: ResourceClaim<'_>, _: &Context<'_>) {
         claim.spec().assign(old.spec());

@@ -8,7 +8,7 @@ use coracle_api::{AnyObject, Draft, Shape};
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::{Map, Status, Text};
 use coracle_policy::User;
-use coracle_registry::{Registry, Request};
+use coracle_registry::{Patch, Registry, Request};
 use coracle_store::{Header, Object, Revision};
 
 use crate::Name;
@@ -27,6 +27,12 @@ pub enum Action {
         kind: TypeMeta<'static>,
         subresource: &'static str,
         object: Map,
+    },
+    /// A server-side apply, which takes over any field that it conflicts on.
+    Apply {
+        kind: TypeMeta<'static>,
+        subresource: &'static str,
+        config: Map,
     },
     Delete {
         kind: TypeMeta<'static>,
@@ -61,6 +67,13 @@ impl Action {
 
     pub fn update_subresource<S: Shape>(subresource: &'static str, object: Draft<S>) -> Self {
         Self::Update { kind: S::TYPE, subresource, object: object.into_map() }
+    }
+
+    pub fn apply_status<S: Shape>(config: Draft<S>) -> Self {
+        let mut config = config.into_map();
+        config.insert("apiVersion", S::TYPE.api_version);
+        config.insert("kind", S::TYPE.kind);
+        Self::Apply { kind: S::TYPE, subresource: "status", config }
     }
 
     /// Deletes this object, and not another that has since taken its name.
@@ -98,6 +111,11 @@ impl Action {
                     .update(&request(kind, namespace, name)?.to_subresource(subresource)?, object.clone())
                     .await?
                     .reply
+            }
+            Self::Apply { kind, subresource, config } => {
+                let (namespace, name) = names(config);
+                let request = request(kind, namespace, name)?.to_subresource(subresource)?;
+                registry.patch(&request, &Patch::forced_apply(config.clone())).await?.reply
             }
             Self::Delete { kind, name, options } => {
                 registry.delete(&request(kind, &name.namespace, &name.name)?, options).await?.0

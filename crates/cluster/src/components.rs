@@ -93,9 +93,12 @@ pub(crate) async fn start(
     let runs = |component: &&&Component| !options.is_rehearsal || component.names.contains(&"serviceaccount");
     let simulated = if options.is_rehearsal { Vec::new() } else { simulate(registry, options.nodes).await? };
     let selected = selection.0.iter().filter(runs).map(|component| (component.run)(registry, setting));
-    // Upstream's API server does this itself, so it cannot be switched off.
-    let expiry = run(controllers::event_expiry(registry), registry);
-    Ok(selected.chain(simulated).chain([expiry]).collect())
+    // Upstream's API server does these itself, so they cannot be switched off.
+    let always = [
+        run(controllers::event_expiry(registry), registry),
+        run(controllers::dangling_flow_schemas(registry), registry),
+    ];
+    Ok(selected.chain(simulated).chain(always).collect())
 }
 
 /// Simulation stands in for kubelets, so it is not among the controllers that can be switched off.

@@ -1,6 +1,7 @@
 //! The project's chores.
 
 mod e2e;
+mod initial;
 mod schema;
 
 use std::path::{Path, PathBuf};
@@ -14,11 +15,14 @@ enum Task {
     E2e(e2e::Options),
     /// Regenerate crates/api/schema.txt from a Kubernetes release
     Schema(schema::Options),
+    /// Regenerate the table of objects that a new cluster starts with
+    Initial(initial::Options),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::E2e(options) => e2e::run(&options),
+        Task::Initial(options) => initial::run(&options),
         Task::Schema(options) => schema::run(&options),
     }
 }

@@ -24,6 +24,7 @@ pub struct Builder {
     listen: SocketAddr,
     token_auth_file: Option<PathBuf>,
     controllers: String,
+    service_ranges: Option<String>,
     pub(crate) is_rehearsal: bool,
     pub(crate) nodes: usize,
     pub(crate) node_monitor_grace_period: Duration,
@@ -36,6 +37,7 @@ impl Default for Builder {
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             token_auth_file: None,
             controllers: "*".to_owned(),
+            service_ranges: None,
             is_rehearsal: false,
             nodes: 3,
             node_monitor_grace_period: Duration::from_secs(50),
@@ -62,6 +64,12 @@ impl Builder {
     /// Which controllers run, by upstream's names and `scheduler`: `*`, `none`, `a,b`, or `*,-a`.
     pub fn controllers(self, list: impl Into<String>) -> Self {
         Self { controllers: list.into(), ..self }
+    }
+
+    /// Where Services get their addresses: one range, or one of each IP family with a comma between and the default
+    /// family first. The default is 10.96.0.0/16. A cluster keeps its first range, and can later gain only the second.
+    pub fn service_cluster_ip_range(self, ranges: impl Into<String>) -> Self {
+        Self { service_ranges: Some(ranges.into()), ..self }
     }
 
     /// Also lets in the users of this file, which has lines of `token,user,uid,"group,group"`.
@@ -91,6 +99,7 @@ impl Builder {
                 self.nodes
             )));
         }
+        let service_ranges = self.service_ranges.as_deref().map(str::parse).transpose().map_err(Error::new)?;
         let tokens = self.token_auth_file.as_deref().map(read_tokens).transpose()?.unwrap_or_default();
         let (listener, address) = listen(self.listen).await?;
         let (data_dir, is_rehearsal) = (self.data_dir.clone(), self.is_rehearsal);
@@ -104,9 +113,9 @@ impl Builder {
             tokens: Arc::new(Tokens::new(tokens, for_tokens)),
             has_controllers: selection.has_controllers(),
             has_scheduler: selection.has("scheduler"),
-            ..Settings::default()
+            service_ranges: service_ranges.unwrap_or_default(),
         };
-        let service_addresses = settings.service_ranges.iter().filter_map(|range| range.hosts().next());
+        let service_addresses = settings.service_ranges.api_addresses();
         let serving = authority.issue_for_server(service_addresses.chain([address.ip()]))?;
         let tls = Tls::new(vec![serving.certificate_der()], serving.key_der(), authority.certificate_der()?)
             .map_err(Error::new)?;

@@ -31,6 +31,9 @@ pub(crate) struct Options {
     /// Controllers to run, by upstream's names, and `scheduler`: `*`, `none`, `a,b` or `*,-a`
     #[arg(long, value_name = "LIST", default_value = "*", allow_hyphen_values = true)]
     controllers: String,
+    /// Where Services get their addresses: one range, or one of each IP family with a comma between
+    #[arg(long, value_name = "CIDRS", default_value = "10.96.0.0/16")]
+    service_cluster_ip_range: String,
     /// Also let in the users of this file, which has lines of token,user,uid,"group,group"
     #[arg(long, value_name = "FILE")]
     token_auth_file: Option<PathBuf>,
@@ -77,6 +80,7 @@ async fn start_and_serve(options: &Options, running: &mut Option<Cluster>) -> Re
         .listen(options.listen)
         .nodes(options.nodes)
         .controllers(&options.controllers)
+        .service_cluster_ip_range(&options.service_cluster_ip_range)
         .node_monitor_grace_period(options.node_monitor_grace_period);
     if let Some(folder) = &data_dir {
         builder = builder.data_dir(folder);

@@ -12,6 +12,7 @@ mod family;
 mod hooks;
 mod read;
 mod request;
+mod settings;
 mod tokens;
 mod typed;
 mod write;
@@ -21,37 +22,14 @@ use std::sync::Arc;
 pub use catalog::{Catalog, Endpoint, Served, Verb};
 pub use codec::Message;
 use coracle_clock::Clock;
+use coracle_policy::User;
 use coracle_store::Store;
-use ipnet::IpNet;
 pub use read::{Event, EventType, Filter, Freshness, ListOptions, Listing, WatchStart, Watching};
 pub use request::{FieldValidation, Reply, Request};
+pub use settings::{ServiceRanges, Settings};
 pub use tokens::{KeyError, SigningKey, StaticTokens, TokenError, TokenFileError, Tokens};
 pub use typed::{Objects, Stored, Summary};
 pub use write::{MAX_OBJECT_BYTES, Patch, Written, generate_name};
-
-/// What differs from one cluster to another.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// Where Services' addresses come from: one range, or one of each family.
-    pub service_ranges: Vec<IpNet>,
-    /// The port that the `kubernetes` Service leads to.
-    pub api_port: u16,
-    pub tokens: Arc<Tokens>,
-    pub has_controllers: bool,
-    pub has_scheduler: bool,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            service_ranges: vec![IpNet::new_assert([10, 96, 0, 0].into(), 16)],
-            api_port: 6443,
-            tokens: Arc::default(),
-            has_controllers: false,
-            has_scheduler: false,
-        }
-    }
-}
 
 pub struct Registry {
     store: Arc<Store>,
@@ -59,13 +37,23 @@ pub struct Registry {
     settings: Settings,
     catalog: Arc<Catalog>,
     admission: admission::Chain,
+    /// Who the server is when it writes for itself.
+    own_user: User,
 }
 
 impl Registry {
     /// Call [`Registry::bootstrap`] before serving it.
     pub fn new(store: Store, clock: Clock, settings: Settings) -> Arc<Self> {
         let catalog = Arc::new(Catalog::built_in(&store));
-        Arc::new(Self { store: Arc::new(store), clock, settings, catalog, admission: admission::Chain::standard() })
+        let own_user = User::authenticated("system:apiserver", [User::MASTERS]);
+        Arc::new(Self {
+            store: Arc::new(store),
+            clock,
+            settings,
+            catalog,
+            admission: admission::Chain::standard(),
+            own_user,
+        })
     }
 
     /// For reading. Writes go through the verbs.

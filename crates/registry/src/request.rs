@@ -11,7 +11,7 @@ use coracle_policy::User;
 use coracle_store::Object;
 use parking_lot::Mutex;
 
-use crate::{Endpoint, Served};
+use crate::{Endpoint, Registry, Served};
 
 /// Who asks, of what, and how.
 pub struct Request<'a> {
@@ -85,6 +85,17 @@ impl<'a> Request<'a> {
 
     pub(crate) fn conflict(&self, why: impl Display) -> Status {
         Status::conflict(self.served.qualified_resource(), self.name, why)
+    }
+}
+
+impl Registry {
+    /// A request that the server makes for itself.
+    pub(crate) fn own_request<'a, S: Shape>(&'a self, namespace: &'a str, name: &'a str) -> Request<'a> {
+        self.own_request_to(self.catalog.of::<S>(), namespace, name)
+    }
+
+    pub(crate) fn own_request_to<'a>(&'a self, served: &'a Served, namespace: &'a str, name: &'a str) -> Request<'a> {
+        Request::new(served, namespace, name, &self.own_user, "kube-apiserver")
     }
 }
 

@@ -89,6 +89,11 @@ impl Store {
         Ok(Snapshot { revision, objects })
     }
 
+    /// The changes to a collection after `revision`, in order.
+    pub fn changes_since(&self, collection: CollectionId, revision: Revision) -> Result<Vec<Change>, Expired> {
+        Ok(self.state.read().collection(collection).history.after(revision)?.cloned().collect())
+    }
+
     /// Keeps `snapshot` for [`Store::snapshot_at`] until it is unpinned, or newer pins crowd it out.
     pub fn pin(&self, collection: CollectionId, snapshot: &Snapshot) {
         self.unpin(collection, snapshot.revision);

@@ -2,8 +2,10 @@
 
 mod ingress;
 mod ingress_class;
+mod ip_address;
 mod network_policy;
 mod reference;
+mod service_cidr;
 
 use crate::Kind;
 
@@ -11,6 +13,8 @@ pub(crate) fn kinds() -> Vec<Kind> {
     vec![
         Kind::of(ingress_class::IngressClasses), //
         Kind::of(ingress::Ingresses),
+        Kind::of(ip_address::IpAddresses),
         Kind::of(network_policy::NetworkPolicies),
+        Kind::of(service_cidr::ServiceCidrs),
     ]
 }

@@ -51,7 +51,6 @@ pub(crate) fn legacy_cidr(text: &str) -> Result<IpNet, Flaw> {
 }
 
 /// Only the canonical spelling, with no bits set beyond the prefix.
-#[cfg_attr(not(test), expect(dead_code, reason = "no kind that is served so far has such a field"))]
 pub(crate) fn strict_cidr(text: &str) -> Result<IpNet, Flaw> {
     legacy_cidr(text).and_then(|range| spelled_as(text, range.trunc()))
 }

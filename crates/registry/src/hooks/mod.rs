@@ -9,6 +9,7 @@ mod escalation;
 mod eviction;
 mod identity_review;
 mod policy_parameters;
+pub(crate) mod service;
 mod token_request;
 
 use async_trait::async_trait;
@@ -25,6 +26,7 @@ use crate::{Endpoint, Registry, Reply, Request, Verb};
 
 pub(crate) fn hook(kind: &Kind) -> Option<Box<dyn Hook>> {
     match (kind.group(), kind.resource.plural) {
+        ("", "services") => Some(Box::new(service::Allocator::default())),
         ("rbac.authorization.k8s.io", _) => Some(Box::new(escalation::Escalation)),
         ("resource.k8s.io", "resourceclaims" | "resourceclaimtemplates") => Some(Box::new(admin_access::AdminAccess)),
         (_, "validatingadmissionpolicies" | "validatingadmissionpolicybindings") => {
@@ -98,7 +100,7 @@ pub(crate) trait Hook: Send + Sync {
 /// Something that a hook has set aside for a write that may yet fail.
 #[async_trait]
 pub(crate) trait Reservation: Send {
-    /// `is_written` is false after a failure or a dry run.
+    /// `is_written` is false after a failure, a dry run, or an update that ended in the object's deletion.
     async fn settle(self: Box<Self>, registry: &Registry, is_written: bool);
 }
 

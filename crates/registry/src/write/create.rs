@@ -65,7 +65,7 @@ impl Registry {
         metadata::stamp_new(object, self.clock.now());
         let reservation = self.reserve(request, object, None).await?;
         let result = self.check_and_insert(request, object).await;
-        self.settle(request, reservation, &result).await;
+        self.settle(request, reservation, matches!(result, Ok(Some(_)))).await;
         result
     }
 

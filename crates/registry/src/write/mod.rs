@@ -4,6 +4,7 @@
 
 mod create;
 mod delete;
+mod direct;
 mod metadata;
 mod patch;
 mod scale;
@@ -17,6 +18,7 @@ use coracle_merge::{Scope, Versions, Writer};
 use coracle_object::{Map, Reason, Status};
 use coracle_store::{Change, Object, Write, WriteError};
 pub(crate) use delete::validate_delete_options;
+pub(crate) use direct::Batch;
 pub use metadata::generate_name;
 pub use patch::Patch;
 pub(crate) use scale::scale_of;
@@ -68,16 +70,9 @@ impl Registry {
         }
     }
 
-    async fn settle<T>(
-        &self,
-        request: &Request<'_>,
-        reservation: Option<Box<dyn Reservation>>,
-        result: &Result<Option<T>, Status>,
-    ) where
-        T: Sync,
-    {
+    async fn settle(&self, request: &Request<'_>, reservation: Option<Box<dyn Reservation>>, is_stored: bool) {
         if let Some(reservation) = reservation {
-            reservation.settle(self, matches!(result, Ok(Some(_))) && !request.is_dry_run).await;
+            reservation.settle(self, is_stored && !request.is_dry_run).await;
         }
     }
 

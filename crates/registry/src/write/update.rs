@@ -11,7 +11,7 @@ use coracle_store::Object;
 use super::{Patch, Written, check_preconditions, metadata, receive, record_owner, refuse_if_any};
 use crate::admission::{Attempt, Operation};
 use crate::codec::set_type;
-use crate::{Registry, Reply, Request};
+use crate::{Registry, Reply, Request, Served};
 
 pub(super) enum Edit<'a> {
     Replace(&'a Map),
@@ -130,7 +130,8 @@ impl Registry {
             self.save_update(request, stored, &mut object, &old).await
         };
         let result = result.await;
-        self.settle(request, reservation, &result).await;
+        let is_stored = matches!(result, Ok(Some(_))) && !is_released(request.served, &object, &old);
+        self.settle(request, reservation, is_stored).await;
         Ok(result?.map(Reply::Object))
     }
 
@@ -167,12 +168,7 @@ impl Registry {
         old: &Map,
     ) -> Result<Option<Arc<Object>>, Status> {
         let served = request.served;
-        let is_released = {
-            let (metadata, old) = (AnyObject::of(object).metadata(), AnyObject::of(old).metadata());
-            let is_due = old.is_being_deleted() && old.deletion_grace_period_seconds().unwrap_or(0) == 0;
-            is_due && metadata.finalizers().is_empty() && !served.rules.is_held(object)
-        };
-        if is_released {
+        if is_released(served, object, old) {
             let last = Arc::new(served.encode(object).with_revision(stored.revision()));
             return Ok(self.remove(request, stored, old).await?.map(|_| last));
         }
@@ -189,6 +185,13 @@ impl Registry {
         }
         self.replace(request, stored, object).await
     }
+}
+
+/// Whether the update takes away the last thing that kept a deleted object.
+fn is_released(served: &Served, object: &Map, old: &Map) -> bool {
+    let (metadata, old) = (AnyObject::of(object).metadata(), AnyObject::of(old).metadata());
+    let is_due = old.is_being_deleted() && old.deletion_grace_period_seconds().unwrap_or(0) == 0;
+    is_due && metadata.finalizers().is_empty() && !served.rules.is_held(object)
 }
 
 /// The object must be meant to replace the stored revision, or whichever is stored.

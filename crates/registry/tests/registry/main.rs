@@ -1,15 +1,18 @@
 #![cfg(test)]
 
 mod access;
-mod api;
+mod bootstrap;
 mod certificates;
 mod delete;
 mod devices;
+mod disk;
 mod eviction;
 mod owners;
 mod pod_admission;
 mod read;
 mod reviews;
+mod services;
+mod shorthand;
 mod tokens;
 mod write;
 
@@ -34,14 +37,22 @@ struct Api {
 }
 
 impl Api {
+    /// With the account that pods need.
     async fn new() -> Self {
-        let clock = Clock::stopped_at(Timestamp::constant(1_700_000_000, 0));
-        let registry = Registry::new(Store::open(Memory).unwrap(), clock, Settings::default());
-        registry.bootstrap().await.unwrap();
-        let user = User::authenticated("admin", [User::MASTERS]);
-        let api = Self { catalog: registry.catalog(), registry, user, is_dry_run: false };
+        let api = Self::bare().await;
         api.create::<coracle_api::core::v1::shape::ServiceAccount>("metadata: {name: default}").await.unwrap();
         api
+    }
+
+    async fn bare() -> Self {
+        Self::over(Store::open(Memory).unwrap(), Settings::default()).await
+    }
+
+    async fn over(store: Store, settings: Settings) -> Self {
+        let registry = Registry::new(store, Clock::stopped_at(Timestamp::constant(1_700_000_000, 0)), settings);
+        registry.bootstrap().await.unwrap();
+        let user = User::authenticated("admin", [User::MASTERS]);
+        Self { catalog: registry.catalog(), registry, user, is_dry_run: false }
     }
 
     fn as_user(&self, name: &str) -> Self {

@@ -1,17 +1,20 @@
+use coracle_api::Draft;
 use coracle_api::authorization::v1::shape::{
     LocalSubjectAccessReview as Local, SelfSubjectAccessReview as Own, SelfSubjectRulesReview as Rules,
     SubjectAccessReview as Review,
 };
 use coracle_api::rbac::v1::shape::{Role, RoleBinding};
 use coracle_policy::User;
+use coracle_registry::Request;
 
-use crate::api::{Api, at};
+use crate::Api;
+use crate::shorthand::at;
 
 async fn with_reader() -> Api {
     let api = Api::new().await;
-    api.create::<Role>("reader", "rules: [{verbs: [get], apiGroups: [''], resources: [pods]}]").await.unwrap();
+    api.make::<Role>("reader", "rules: [{verbs: [get], apiGroups: [''], resources: [pods]}]").await.unwrap();
     let binding = "roleRef: {kind: Role, name: reader}, subjects: [{kind: User, name: ann}]";
-    api.create::<RoleBinding>("readers", binding).await.unwrap();
+    api.make::<RoleBinding>("readers", binding).await.unwrap();
     api
 }
 
@@ -34,9 +37,11 @@ async fn a_review_says_which_binding_allows_it() {
 
 #[tokio::test]
 async fn a_local_review_does_not_tell_whether_its_namespace_exists() {
-    let mut api = with_reader().await;
-    api.namespace = "absent";
-    assert!(!*api.ask::<Local, Local>("", &question("get", "absent")).await.unwrap().view().status().allowed());
+    let api = with_reader().await;
+    let request = Request { namespace: "absent", ..api.request::<Local>("") };
+    let review = Draft::<Local>::from_yaml(&question("get", "absent")).unwrap().into_map();
+    let answer = Draft::<Local>::from_map(api.decode::<Local>(api.registry.create(&request, review).await.unwrap()));
+    assert!(!*answer.view().status().allowed());
 }
 
 #[tokio::test]

@@ -5,7 +5,8 @@ use coracle_api::core::v1::shape::{Pod, ServiceAccount};
 use coracle_object::Status;
 use coracle_registry::TokenError;
 
-use crate::api::{Api, assert_refused, at, pod};
+use crate::Api;
+use crate::shorthand::{assert_refused, at, pod};
 
 async fn token(api: &Api, spec: &str) -> Result<String, Status> {
     let reply = api.ask::<ServiceAccount, TokenRequest>("default/token", &format!("spec: {{{spec}}}")).await?;
@@ -18,33 +19,33 @@ fn holder(api: &Api, token: &str) -> Result<String, TokenError> {
 
 #[tokio::test]
 async fn a_token_stands_for_its_account_until_it_expires() {
-    let api = Api::for_pods().await;
+    let api = Api::new().await;
     let token = token(&api, "expirationSeconds: 600").await.unwrap();
     assert_eq!(holder(&api, &token).unwrap(), "system:serviceaccount:default:default");
-    assert_eq!(holder(&Api::for_pods().await, &token), Err(TokenError::Unknown));
+    assert_eq!(holder(&Api::new().await, &token), Err(TokenError::Unknown));
     api.registry.clock().advance(Duration::from_secs(661)).await;
     assert_eq!(holder(&api, &token), Err(TokenError::Expired));
 }
 
 #[tokio::test]
 async fn a_token_dies_with_what_it_is_bound_to_even_if_that_is_made_again() {
-    let api = Api::for_pods().await;
-    api.create::<Pod>("p", &pod("")).await.unwrap();
+    let api = Api::new().await;
+    api.make::<Pod>("p", &pod("")).await.unwrap();
     let (bound, plain) =
         (token(&api, "boundObjectRef: {kind: Pod, name: p}").await.unwrap(), token(&api, "").await.unwrap());
     let user = api.registry.authenticate(bound.as_bytes()).unwrap();
     assert_eq!(user.extra["authentication.kubernetes.io/pod-name"], ["p"]);
 
-    api.delete::<Pod>("p").await.unwrap();
-    api.create::<Pod>("p", &pod("")).await.unwrap();
+    api.delete::<Pod>("p", "{}").await.unwrap();
+    api.make::<Pod>("p", &pod("")).await.unwrap();
     assert_eq!(holder(&api, &bound), Err(TokenError::Orphaned("Pod")));
-    api.delete::<ServiceAccount>("default").await.unwrap();
+    api.delete::<ServiceAccount>("default", "{}").await.unwrap();
     assert_eq!(holder(&api, &plain), Err(TokenError::Orphaned("ServiceAccount")));
 }
 
 #[tokio::test]
 async fn a_token_for_another_audience_passes_only_a_review_for_that_one() {
-    let api = Api::for_pods().await;
+    let api = Api::new().await;
     let token = token(&api, "audiences: [vault]").await.unwrap();
     assert_eq!(holder(&api, &token), Err(TokenError::WrongAudience));
     for (audiences, want) in [("[]", "null"), ("[other, vault]", "[vault]")] {
@@ -55,9 +56,9 @@ async fn a_token_for_another_audience_passes_only_a_review_for_that_one() {
 
 #[tokio::test]
 async fn a_bad_request_for_a_token_is_refused() {
-    let api = Api::for_pods().await;
-    api.create::<ServiceAccount>("other", "").await.unwrap();
-    api.create::<Pod>("p", &pod("serviceAccountName: other")).await.unwrap();
+    let api = Api::new().await;
+    api.make::<ServiceAccount>("other", "").await.unwrap();
+    api.make::<Pod>("p", &pod("serviceAccountName: other")).await.unwrap();
     for (spec, code, phrase) in [
         ("expirationSeconds: 599", 422, "spec.expirationSeconds"),
         ("boundObjectRef: {kind: Pod, name: p}", 400, "does not run as"),

@@ -1,9 +1,8 @@
 //! `clusterIP`, `clusterIPs`, `ipFamilies` and `ipFamilyPolicy`, which must tell one story.
 
-use std::net::IpAddr;
-
 use coracle_api::core::v1::ServiceSpec;
 
+use super::families::family_of;
 use super::needs::{is_headless, needs_cluster_ip};
 use crate::Problems;
 use crate::shared::network::legacy_ip;
@@ -11,7 +10,7 @@ use crate::shared::network::legacy_ip;
 pub(super) const SET_ONCE: &str = "may not change once set";
 
 /// The four fields agree with each other. Any of them may still be unset, as they are before allocation.
-pub fn validate_ip_fields(spec: ServiceSpec<'_>, problems: &mut Problems) {
+pub(super) fn validate_ip_fields(spec: ServiceSpec<'_>, problems: &mut Problems) {
     if !needs_cluster_ip(spec) {
         return;
     }
@@ -45,8 +44,7 @@ fn validate_addresses(spec: ServiceSpec<'_>, problems: &mut Problems) {
     if addresses.len() > 2 {
         problems.invalid(addresses, "may hold at most two addresses");
     }
-    let family = |address: IpAddr| if address.is_ipv4() { "IPv4" } else { "IPv6" };
-    let families: Result<Vec<_>, _> = addresses.texts().map(|address| legacy_ip(address).map(family)).collect();
+    let families: Result<Vec<_>, _> = addresses.texts().map(|address| legacy_ip(address).map(family_of)).collect();
     let Ok(families) = families else { return };
     if matches!(families[..], [first, second] if first == second) {
         problems.invalid(addresses, "may hold at most one address of each IP family");

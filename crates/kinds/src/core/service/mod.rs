@@ -1,10 +1,11 @@
 //! Services, and the steps of allocating their addresses and ports that need no I/O.
 //!
 //! An allocator runs after defaults and before `prepare`. It calls [`keep_allocations`] (on an update),
-//! [`normalize_cluster_ips`] and [`validate_ip_fields`], in that order, and then fills in what the service needs.
+//! [`normalize_cluster_ips`] and [`choose_families`], in that order, and then fills in what the service needs.
 
 mod allocations;
 mod columns;
+mod families;
 mod ip_fields;
 mod needs;
 mod status;
@@ -16,7 +17,7 @@ use coracle_merge::Scope;
 use coracle_object::names;
 
 pub use self::allocations::{keep_allocations, normalize_cluster_ips};
-pub use self::ip_fields::validate_ip_fields;
+pub use self::families::{choose_families, cluster_addresses, family_of};
 pub use self::needs::{has_node_ports, is_headless, needs_cluster_ip, needs_health_check_port, needs_node_ports};
 use self::needs::{is_external, is_load_balancer};
 use self::validation::{OLD_TOPOLOGY_MODE, TOPOLOGY_MODE};

@@ -52,6 +52,20 @@ const COMPONENTS: &[Component] = &[
         names: &["namespace-controller", "namespace"],
         run: |registry, _| run(controllers::namespace_deletion(registry), registry),
     },
+    Component {
+        names: &["node-lifecycle-controller", "nodelifecycle"],
+        run: |registry, setting| {
+            run(controllers::node_lifecycle(registry, setting.options.node_monitor_grace_period), registry)
+        },
+    },
+    Component {
+        names: &["taint-eviction-controller"],
+        run: |registry, _| run(controllers::taint_eviction(registry), registry),
+    },
+    Component {
+        names: &["pod-garbage-collector-controller", "podgc"],
+        run: |registry, _| run(controllers::stranded_pods(registry), registry),
+    },
     Component { names: &["scheduler"], run: |registry, _| run(Scheduler::new(registry), registry) },
 ];
 

@@ -11,8 +11,11 @@ mod flow_schemas;
 mod garbage;
 mod label_index;
 mod namespace;
+mod node_lifecycle;
 mod pods;
 mod replica_set;
+mod stranded_pods;
+mod taint_eviction;
 #[cfg(test)]
 mod testing;
 
@@ -22,7 +25,10 @@ pub use fixtures::{default_service_accounts, root_certificates};
 pub use flow_schemas::dangling_flow_schemas;
 pub use garbage::garbage_collector;
 pub use namespace::namespace_deletion;
+pub use node_lifecycle::node_lifecycle;
 pub use replica_set::replica_sets;
+pub use stranded_pods::stranded_pods;
+pub use taint_eviction::taint_eviction;
 
 /// The most objects that one plan makes or deletes for one owner, so that others get their turn.
 const BURST: usize = 500;

@@ -1,5 +1,5 @@
 use futures_util::{StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kube::Api;
 
 use crate::{MAPS, administrator, bare, json, send};
@@ -40,4 +40,12 @@ async fn shutting_down_ends_watches_cleanly() {
     let mut watch = maps.watch(&Default::default(), &version).await.unwrap().boxed();
     cluster.shutdown().await;
     assert!(watch.try_next().await.unwrap().is_none());
+}
+
+#[tokio::test]
+async fn simulated_nodes_are_there_from_the_start_up_to_a_limit() {
+    let cluster = bare().nodes(2).start().await.unwrap();
+    let nodes = Api::<Node>::all(administrator(&cluster).await).list(&Default::default()).await.unwrap();
+    assert_eq!(Vec::from_iter(nodes.into_iter().filter_map(|node| node.metadata.name)), ["node-1", "node-2"]);
+    assert!(bare().nodes(10_001).start().await.err().unwrap().to_string().contains("at most 10000"));
 }

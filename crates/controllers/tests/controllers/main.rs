@@ -3,6 +3,7 @@
 mod deployments;
 mod garbage;
 mod housekeeping;
+mod nodes;
 mod replica_sets;
 
 use coracle_api::core::v1::shape::{Event, Pod};

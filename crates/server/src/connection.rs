@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::Server;
 use crate::authenticate::Peer;
+use crate::upgrade::Successor;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 /// How long an HTTP/1.1 connection may take over a request's headers, counted from the reply before.
@@ -54,7 +55,10 @@ async fn converse(server: Arc<Server>, socket: TcpStream, mut stop: watch::Recei
     let session = stream.get_ref().1;
     let is_http2 = session.alpn_protocol() == Some(b"h2");
     let peer = Arc::new(Peer::new(&server.tls, session.peer_certificates(), local_address));
-    let service = service_fn(move |request| {
+    let successor = Successor::default();
+    let vacancy = successor.clone();
+    let service = service_fn(move |mut request| {
+        vacancy.offer_to(&mut request);
         let (server, peer) = (server.clone(), peer.clone());
         async move { Ok::<_, Infallible>(server.respond(peer, request).await) }
     });
@@ -64,10 +68,12 @@ async fn converse(server: Arc<Server>, socket: TcpStream, mut stop: watch::Recei
         ($connection:expr) => {{
             let mut connection = pin!($connection);
             tokio::select! {
-                ended = &mut connection => return ended.ok(),
-                _ = stop.changed() => connection.as_mut().graceful_shutdown(),
+                ended = &mut connection => ended.ok(),
+                _ = stop.changed() => {
+                    connection.as_mut().graceful_shutdown();
+                    connection.await.ok()
+                }
             }
-            connection.await.ok()
         }};
     }
     if is_http2 {
@@ -77,6 +83,7 @@ async fn converse(server: Arc<Server>, socket: TcpStream, mut stop: watch::Recei
     } else {
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(HEADER_BYTES as usize);
-        drive!(builder.serve_connection(TokioIo::new(stream), service))
+        drive!(builder.serve_connection(TokioIo::new(stream), service).with_upgrades())?;
+        successor.take_over().await
     }
 }

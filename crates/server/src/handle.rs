@@ -15,7 +15,7 @@ use crate::negotiate::Form;
 use crate::query::Query;
 use crate::response::{self, Response};
 use crate::route::Route;
-use crate::{Server, deadline, health, openapi, present, version};
+use crate::{Server, deadline, gzip, health, openapi, present, version};
 
 /// A request that has been authenticated and authorized.
 pub(crate) struct Call<'a> {
@@ -43,7 +43,7 @@ impl Server {
         body.discard(head.version).await;
         let mut response = result.unwrap_or_else(|status| present::refusal(&head, &query, &status));
         response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
-        response
+        gzip::if_large(&head, response).await
     }
 
     async fn dispatch(

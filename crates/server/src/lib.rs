@@ -7,6 +7,7 @@ mod connection;
 mod deadline;
 mod discovery;
 mod entity_tag;
+mod gzip;
 mod handle;
 mod health;
 mod negotiate;
@@ -19,7 +20,9 @@ mod route;
 #[cfg(test)]
 mod testing;
 mod tls;
+mod upgrade;
 mod version;
+mod websocket;
 
 use std::sync::Arc;
 

@@ -17,7 +17,11 @@ pub(crate) fn streamed(
     content_type: &'static str,
     chunks: impl Stream<Item = Result<Bytes, Status>> + Send + 'static,
 ) -> Response {
-    with_body(200, content_type, Either::Right(StreamBody::new(chunks.map_ok(Frame::data).boxed())))
+    with_body(200, content_type, streamed_body(chunks))
+}
+
+pub(crate) fn streamed_body(chunks: impl Stream<Item = Result<Bytes, Status>> + Send + 'static) -> Body {
+    Either::Right(StreamBody::new(chunks.map_ok(Frame::data).boxed()))
 }
 
 fn with_body(code: u16, content_type: &'static str, body: Body) -> Response {

@@ -5,6 +5,7 @@
 mod access;
 mod lifetime;
 mod protocol;
+mod surface;
 
 use bytes::Bytes;
 use coracle_cluster::{Builder, Cluster};

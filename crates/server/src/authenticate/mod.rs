@@ -10,12 +10,13 @@ use coracle_object::{Reason, Status};
 use coracle_policy::User;
 use http::{HeaderMap, header};
 
-use crate::Server;
+use crate::{Server, websocket};
 
 impl Server {
     /// A good certificate wins, then a good token. Only one who offers neither is anonymous.
     pub(crate) fn authenticate(&self, peer: &Peer, headers: &HeaderMap) -> Result<Arc<User>, Status> {
-        let token = bearer_token(headers);
+        let in_subprotocol = websocket::bearer_token(headers);
+        let token = bearer_token(headers).or(in_subprotocol.as_deref());
         let proven = peer.user().cloned().or_else(|| self.registry.authenticate(token?).ok());
         let user = match proven {
             Some(user) => user,

@@ -21,6 +21,7 @@ use http::{HeaderValue, StatusCode, header};
 use self::document::{Document, Format};
 use self::pages::Page;
 use crate::discovery::groups;
+use crate::gzip;
 use crate::negotiate::{Media, not_acceptable, offers};
 use crate::query::Query;
 use crate::response::{self, Response};
@@ -50,7 +51,7 @@ fn v2(head: &Parts, pages: &[Page<'_>]) -> Result<Response, Status> {
     });
     let available = || format!("{}, {}", Media::Json.content_type(), gnostic::CONTENT_TYPE);
     let format = format.ok_or_else(|| not_acceptable(&available()))?;
-    pages::tag(pages).reply(head, || Ok(document(format, pages)))
+    pages::tag(pages).reply(head, || Ok(gzip::allow(document(format, pages))))
 }
 
 fn index(pages: &[Page<'_>]) -> Response {

@@ -1,9 +1,10 @@
 //! Watch events: lines of JSON, or protobuf messages that each follow their length.
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use coracle_object::protobuf::wire;
 use coracle_object::{Reason, Status};
 use coracle_registry::{Event, EventType};
+use tokio_tungstenite::tungstenite::Message;
 
 use super::{Presenter, encode_status};
 use crate::negotiate::{Aspect, Media, not_acceptable};
@@ -28,6 +29,10 @@ impl EventEncoder {
 
     pub(crate) fn content_type(&self) -> &'static str {
         if self.presenter.form.media == Media::Protobuf { PROTOBUF_STREAM } else { Media::Json.content_type() }
+    }
+
+    pub(crate) fn media(&self) -> Media {
+        self.presenter.form.media
     }
 
     pub(crate) fn event(&mut self, event: &Event) -> Result<Bytes, Status> {
@@ -56,6 +61,18 @@ impl EventEncoder {
     }
 }
 
+/// Each of the events in `chunk`, as a message of its own. There protobuf needs no length before it.
+pub(crate) fn messages(media: Media, mut chunk: Bytes) -> impl Iterator<Item = Message> {
+    std::iter::from_fn(move || {
+        if media == Media::Protobuf {
+            let length = chunk.try_get_u32().ok()?;
+            return Some(Message::Binary(chunk.split_to(length as usize)));
+        }
+        let line_end = chunk.iter().position(|byte| *byte == b'\n')?;
+        chunk.split_to(line_end + 1).try_into().ok().map(Message::Text)
+    })
+}
+
 fn frame(
     media: Media,
     type_: &str,
@@ -77,4 +94,25 @@ fn frame(
     wire::put_heading(2, wire::field_length(1, raw.len()), &mut out);
     wire::put_bytes(1, &raw, &mut out);
     Ok(out)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn split(media: Media) -> Vec<Message> {
+        let event = |object: &'static str| {
+            frame(media, "ADDED", |out| out.write_all(object.as_bytes()).map_err(Status::internal)).unwrap()
+        };
+        messages(media, [event(r#""a\nb""#), event("1")].concat().into()).collect()
+    }
+
+    #[test]
+    fn a_chunk_splits_into_a_message_for_each_event() {
+        let lines = ["{\"type\":\"ADDED\",\"object\":\"a\\nb\"}\n", "{\"type\":\"ADDED\",\"object\":1}\n"];
+        assert_eq!(split(Media::Json), lines.map(Message::text));
+        assert_eq!(split(Media::Protobuf)[1..], [Message::binary(&b"\n\x05ADDED\x12\x03\n\x011"[..])]);
+    }
 }

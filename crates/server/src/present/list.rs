@@ -14,6 +14,7 @@ use coracle_store::Object;
 use futures_util::stream;
 
 use super::{CHUNK_BYTES, Presenter, as_yaml};
+use crate::gzip;
 use crate::negotiate::{Aspect, Media};
 use crate::response::{self, Response};
 
@@ -38,7 +39,7 @@ impl Presenter {
         if chunks.is_finished {
             return Ok(response::whole(200, content_type, first));
         }
-        Ok(response::streamed(content_type, stream::iter([Ok(first)].into_iter().chain(chunks))))
+        Ok(gzip::allow(response::streamed(content_type, stream::iter([Ok(first)].into_iter().chain(chunks)))))
     }
 
     fn is_whole(&self) -> bool {

@@ -14,7 +14,7 @@ use coracle_object::schema::Record;
 use coracle_object::{Map, Reason, Status, yaml};
 use coracle_registry::{Message, Reply, Served};
 use coracle_store::{Object, Revision};
-pub(crate) use event::EventEncoder;
+pub(crate) use event::{EventEncoder, messages};
 use http::header;
 use http::request::Parts;
 

@@ -8,13 +8,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use coracle_object::{Problem, Reason, Status};
 use coracle_registry::{Event, Request, Served, WatchStart, Watching};
-use futures_util::Stream;
+use futures_util::stream::{self, Stream, StreamExt, TryStreamExt};
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::options::refuse_if_any;
 use crate::handle::Call;
-use crate::present::{CHUNK_BYTES, EventEncoder, Presenter};
+use crate::negotiate::Media;
+use crate::present::{CHUNK_BYTES, EventEncoder, Presenter, messages};
 use crate::response::{self, Response};
+use crate::websocket;
 
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 /// A watch that sets no timeout gets one of these, so that clients do not all come back at once.
@@ -36,9 +38,10 @@ impl Call<'_> {
             _ => WatchStart::After(revision),
         };
         let mut encoder = EventEncoder::new(presenter)?;
+        let (media, content_type) = (encoder.media(), encoder.content_type());
         let watching = match self.server.registry.watch(served, filter, start) {
             Ok(watching) => watching,
-            Err(status) => return Ok(response::whole(200, encoder.content_type(), encoder.error(&status)?)),
+            Err(status) => return self.send_events(media, content_type, stream::iter([encoder.error(&status)])),
         };
 
         let seconds = seconds.filter(|seconds| *seconds != 0).map(|seconds| u64::try_from(seconds).unwrap_or(0));
@@ -49,7 +52,19 @@ impl Call<'_> {
         let mut stream =
             WatchStream { watching, encoder, phase, wants_bookmarks, end, alarm: Box::pin(sleep_until(end)) };
         stream.set_alarm();
-        Ok(response::streamed(stream.encoder.content_type(), stream))
+        self.send_events(media, content_type, stream)
+    }
+
+    fn send_events(
+        &self,
+        media: Media,
+        content_type: &'static str,
+        chunks: impl Stream<Item = Result<Bytes, Status>> + Send + 'static,
+    ) -> Result<Response, Status> {
+        if websocket::is_asked_for(&self.head.headers) {
+            return websocket::send(self.head, chunks.map_ok(move |chunk| messages(media, chunk).collect()).boxed());
+        }
+        Ok(response::streamed(content_type, chunks))
     }
 
     fn send_initial_events(&self) -> Result<Option<bool>, Status> {

@@ -9,7 +9,9 @@ use coracle_api::meta::v1::{
     APIGroupDraft, APIGroupListDraft, APIResourceDraft, APIResourceListDraft, APIVersionsDraft,
     GroupVersionForDiscoveryDraft,
 };
-use coracle_registry::{Catalog, Endpoint, Served, Verb};
+use coracle_kinds::Nature;
+use coracle_object::protobuf::TypeMeta;
+use coracle_registry::{Endpoint, Served};
 use ring::digest::{SHA256, digest};
 
 use super::groups::{Group, GroupVersion, priority};
@@ -48,16 +50,16 @@ pub(super) fn group(group: &Group<'_>) -> APIGroupDraft {
     })
 }
 
-pub(super) fn resource_list(catalog: &Catalog, version: &GroupVersion<'_>) -> APIResourceListDraft {
+pub(super) fn resource_list(version: &GroupVersion<'_>) -> APIResourceListDraft {
     APIResourceListDraft::build(|list| {
         list.group_version().set(version.api_version);
         for served in &version.kinds {
-            list.resources().extend(served.endpoints.iter().map(|endpoint| resource(catalog, served, endpoint)));
+            list.resources().extend(served.endpoints.iter().map(|endpoint| resource(served, endpoint)));
         }
     })
 }
 
-fn resource(catalog: &Catalog, served: &Served, endpoint: &Endpoint) -> APIResourceDraft {
+fn resource(served: &Served, endpoint: &Endpoint) -> APIResourceDraft {
     let (mut entry, (group, version)) = (APIResourceDraft::new(), foreign_group_version(served, endpoint));
     entry.namespaced().set(served.resource.namespaced);
     entry.group().set(group);
@@ -72,14 +74,14 @@ fn resource(catalog: &Catalog, served: &Served, endpoint: &Endpoint) -> APIResou
     entry.singular_name().set(singular(served));
     entry.short_names().extend(served.resource.short_names.iter().copied());
     entry.categories().extend(served.resource.categories.iter().copied());
-    // Only what is stored can be watched.
-    if endpoint.verbs.contains(&Verb::Watch) {
-        entry.storage_version_hash().set(catalog.by_collection(served.collection).map(|stored| version_hash(stored)));
+    if served.resource.nature == Nature::Stored {
+        entry.storage_version_hash().set(version_hash(served.stored_type()));
     }
     entry
 }
 
-fn version_hash(stored: &Served) -> String {
-    let name = [stored.group(), stored.version(), stored.type_meta.kind].join("/");
+fn version_hash(TypeMeta { api_version, kind }: TypeMeta<'_>) -> String {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let name = [group, version, kind].join("/");
     STANDARD.encode(&digest(&SHA256, name.as_bytes()).as_ref()[..8])
 }

@@ -66,7 +66,7 @@ impl Discovery<'_> {
     fn resources(&self, api_version: &str, group: Option<&Group<'_>>, version: &str) -> Result<Response, Status> {
         let Some(group) = group else { return Ok(response::no_such_page()) };
         match group.versions.iter().find(|served| served.version == version) {
-            Some(version) => self.classic(api_version, classic::resource_list(self.catalog, version)),
+            Some(version) => self.classic(api_version, classic::resource_list(version)),
             None => not_served(self.catalog, group.name),
         }
     }

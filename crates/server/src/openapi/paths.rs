@@ -30,11 +30,10 @@ pub(super) fn of(served: &Served, prefix: &str, names: &Names) -> Vec<Path> {
                 let everywhere = site(endpoint, Scope::AllNamespaces);
                 paths.extend([everywhere.path(&[Verb::List]), everywhere.watch()]);
             }
-        } else if endpoint.record.field("metadata").is_some() {
-            paths.push(object.path(&endpoint.verbs));
-        } else {
-            // It takes options and not an object, so it is a connection to something else.
+        } else if endpoint.is_connection() && object.text_options().is_none() {
             paths.extend(object.connections());
+        } else {
+            paths.push(object.path(&endpoint.verbs));
         }
     }
     paths.retain(|path| !path.operations.is_empty());
@@ -166,9 +165,9 @@ impl Site<'_> {
         }
     }
 
-    /// A subresource that can only be read, with options named after it, is text: a Pod's log, with `PodLogOptions`.
+    /// A connection that can only be read is text, and has options named after it: a log, with `PodLogOptions`.
     fn text_options(&self) -> Option<&'static Record> {
-        if self.endpoint.verbs != [Verb::Get] {
+        if !self.endpoint.is_connection() || self.endpoint.verbs != [Verb::Get] {
             return None;
         }
         let name = format!("{}{}Options", self.served.record.name, self.endpoint.subresource.to_upper_camel_case());
@@ -259,6 +258,17 @@ mod tests {
         assert_eq!(names(&scale.parameters), ["name", "namespace", "pretty"]);
         assert_eq!(names(&patch.parameters), ["dryRun", "fieldManager", "fieldValidation", "force"]);
         assert_eq!(patch.action, Some(("patch", coracle_api::autoscaling::v1::shape::Scale::TYPE)));
+    }
+
+    #[test]
+    fn a_connection_takes_its_options_in_the_query() {
+        let paths = paths::<core::v1::shape::Pod>();
+        let ending = |end: &str| paths.iter().find(|path| path.url.ends_with(end)).unwrap();
+        assert_eq!(names(&ending("/portforward").parameters), ["name", "namespace", "ports"]);
+        assert_eq!(ending("/exec").operations[1].id, "connectCoreV1PostNamespacedPodExec");
+        assert_eq!(ending("/proxy/{path}").operations[5].id, "connectCoreV1HeadNamespacedPodProxyWithPath");
+        assert!(names(&ending("/log").parameters).contains(&"tailLines"));
+        assert_eq!(ending("/log").operations[0].produces, TEXT_MEDIA);
     }
 
     #[test]

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use coracle_object::{Map, Text, Value, json, map};
 
 use super::definitions::Definition;
+use super::descriptions::Descriptions;
 use super::dialect::Dialect;
 use super::gnostic;
 use super::operation::{Operation, Path};
@@ -25,17 +26,18 @@ pub(super) struct Document {
     format: Format,
     paths: vec::IntoIter<Path>,
     definitions: btree_map::IntoIter<Text, Definition>,
+    descriptions: Descriptions,
     /// Encoded, and not yet taken.
     out: Vec<u8>,
 }
 
 impl Document {
     /// There must be a path, and it must refer to a definition.
-    pub(super) fn new(format: Format, mut paths: Vec<Path>) -> Self {
+    pub(super) fn new(format: Format, mut paths: Vec<Path>, descriptions: Descriptions) -> Self {
         paths.sort_by(|a, b| a.url.cmp(&b.url));
         let mentioned = paths.iter().flat_map(|path| &path.operations).flat_map(Operation::definitions);
         let definitions = Definition::reachable_from(mentioned).into_iter();
-        let mut document = Self { format, paths: paths.into_iter(), definitions, out: Vec::new() };
+        let mut document = Self { format, paths: paths.into_iter(), definitions, descriptions, out: Vec::new() };
         document.write_heading();
         document
     }
@@ -75,7 +77,9 @@ impl Document {
     }
 
     fn write_definition(&mut self, name: &str, definition: &Definition) {
-        self.write_entry("definitions", name, definition.spell(self.dialect()));
+        let mut spelled = definition.spell(self.dialect());
+        self.descriptions.add_to(name, &mut spelled);
+        self.write_entry("definitions", name, spelled);
         self.out.extend_from_slice(match (self.format, self.definitions.len()) {
             (Format::V2Protobuf, _) => b"",
             (_, 1..) => b",",

@@ -5,6 +5,7 @@ use coracle_api::meta::v1::shape;
 use heck::{ToLowerCamelCase, ToUpperCamelCase};
 
 use super::definitions::Definition;
+use super::descriptions::Descriptions;
 use super::operation::{JSON, OBJECT_MEDIA, Operation, Path};
 use super::paths;
 use crate::discovery::{Group, GroupVersion};
@@ -92,7 +93,7 @@ impl Names {
 
 /// A digest of all that a document of `pages` is made from. The release of coracle stands for the built-in schemas.
 pub(super) fn tag(pages: &[Page<'_>]) -> EntityTag {
-    let mut facts = vec![env!("CARGO_PKG_VERSION")];
+    let mut facts = vec![env!("CARGO_PKG_VERSION"), if Descriptions::ARE_BUILT_IN { "described" } else { "bare" }];
     let paths: Vec<_> = pages.iter().map(|page| page.path()).collect();
     facts.extend(paths.iter().map(String::as_str));
     for page in pages {

@@ -97,7 +97,7 @@ fn field(field: &Field<'_>) -> Result<String> {
         patch.contains(&"replace"),
         facts.get("default"),
         facts.has("required"),
-        facts.list("enum"),
+        facts.list("enum").iter().map(|choice| choice.replace(r"\u0020", " ")).collect::<Vec<_>>(),
         facts.get("listType").is_some(),
         facts.has("bareRef"),
     ))

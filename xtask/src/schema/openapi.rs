@@ -28,7 +28,7 @@ pub(super) fn record_facts(definition: &Value) -> Vec<String> {
     let extensions: serde_json::Map<_, _> =
         keys.into_iter().filter_map(|key| Some((key.to_owned(), definition.get(key)?.clone()))).collect();
     let extensions = (!extensions.is_empty()).then(|| format!("extensions={}", Value::Object(extensions)));
-    [fact("mapType", &definition["x-kubernetes-map-type"]), extensions].into_iter().flatten().collect()
+    [fact("mapType", &definition["x-kubernetes-map-type"]), extensions].into_iter().flatten().map(as_one_word).collect()
 }
 
 pub(super) fn field_facts(definition: &Value, name: &str) -> Vec<String> {
@@ -47,7 +47,11 @@ pub(super) fn field_facts(definition: &Value, name: &str) -> Vec<String> {
         fact("mergeKey", &property["x-kubernetes-patch-merge-key"]),
         choices.and_then(|choices| fact("enum", choices)),
     ];
-    facts.into_iter().flatten().collect()
+    facts.into_iter().flatten().map(as_one_word).collect()
+}
+
+fn as_one_word(fact: String) -> String {
+    fact.replace(' ', r"\u0020")
 }
 
 fn fact(key: &str, value: &Value) -> Option<String> {

@@ -14,6 +14,7 @@ pub(super) const HEADING: &str = "\
 #
 # Fields are in the order that JSON prints them. Number 2.1 is field 1 of the inline struct at field 2, and a field
 # numbered - is not in protobuf. A type may begin with * (a pointer), [] (a list) or map: (a map from text).
+# A space inside a fact is written \\u0020, as JSON may write it.
 ";
 
 /// The table's name for a type that has an encoding of its own, and so is no record.

@@ -231,6 +231,7 @@ fn open_to_siblings(spelled: Map) -> Map {
 
 #[cfg(test)]
 mod tests {
+    use coracle_api::certificates::v1::shape::CertificateSigningRequestSpec;
     use coracle_api::core::v1::shape::{ContainerPort, ObjectReference, PodSpec, Secret, Taint};
     use coracle_api::meta::v1::shape::Status;
     use coracle_api::networking::v1::shape::{IngressRule, NetworkPolicySpec};
@@ -268,6 +269,12 @@ mod tests {
     fn choices_belong_to_the_items_of_a_list() {
         let want = r#"{"type":"string","default":"","enum":["Egress","Ingress"]}"#;
         assert_eq!(at(&field::<NetworkPolicySpec>(Dialect::V3, "policyTypes"), &["items"]), parsed(want));
+    }
+
+    #[test]
+    fn a_choice_may_hold_a_space() {
+        let usages = field::<CertificateSigningRequestSpec>(Dialect::V3, "usages");
+        assert_eq!(at(&usages, &["items", "enum", "1"]), "cert sign".into());
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Takes the prose out of k8s-openapi's schemas, and compresses it.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 use std::{env, fs};
@@ -8,14 +9,15 @@ use anyhow::Result;
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
 use k8s_openapi::schemars::SchemaGenerator;
-use k8s_openapi::serde_json::{self, Map, Value};
+use k8s_openapi::serde_json::{Map, Value};
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
-    let prose: Map<_, _> = definitions().into_iter().map(|(name, schema)| (name, prose_of(&schema))).collect();
     let file = fs::File::create(PathBuf::from(env::var("OUT_DIR")?).join("descriptions.deflate"))?;
     let mut encoder = DeflateEncoder::new(file, Compression::best());
-    encoder.write_all(&serde_json::to_vec(&prose)?)?;
+    for (name, schema) in BTreeMap::from_iter(definitions()) {
+        writeln!(encoder, "{name} {}", prose_of(&schema))?;
+    }
     encoder.finish()?;
     Ok(())
 }

@@ -33,10 +33,11 @@ pub(super) struct Document {
 
 impl Document {
     /// There must be a path, and it must refer to a definition.
-    pub(super) fn new(format: Format, mut paths: Vec<Path>, descriptions: Descriptions) -> Self {
+    pub(super) fn new(format: Format, mut paths: Vec<Path>) -> Self {
         paths.sort_by(|a, b| a.url.cmp(&b.url));
         let mentioned = paths.iter().flat_map(|path| &path.operations).flat_map(Operation::definitions);
         let definitions = Definition::reachable_from(mentioned).into_iter();
+        let descriptions = Descriptions::built_in();
         let mut document = Self { format, paths: paths.into_iter(), definitions, descriptions, out: Vec::new() };
         document.write_heading();
         document
@@ -110,6 +111,7 @@ impl Iterator for Document {
     type Item = Bytes;
 
     fn next(&mut self) -> Option<Bytes> {
+        self.out.reserve(CHUNK_BYTES * 5 / 4);
         while self.out.len() < CHUNK_BYTES {
             if let Some(path) = self.paths.next() {
                 self.write_path(&path);

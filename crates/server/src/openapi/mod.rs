@@ -19,7 +19,6 @@ use futures_util::{StreamExt, stream};
 use http::request::Parts;
 use http::{HeaderValue, StatusCode, header};
 
-use self::descriptions::Descriptions;
 use self::document::{Document, Format};
 use self::pages::Page;
 use crate::discovery::groups;
@@ -53,7 +52,7 @@ fn v2(head: &Parts, pages: &[Page<'_>]) -> Result<Response, Status> {
     });
     let available = || format!("{}, {}", Media::Json.content_type(), gnostic::CONTENT_TYPE);
     let format = format.ok_or_else(|| not_acceptable(&available()))?;
-    pages::tag(pages).reply(head, || document(format, pages).map(gzip::allow))
+    pages::tag(pages).reply(head, || Ok(gzip::allow(document(format, pages))))
 }
 
 fn index(pages: &[Page<'_>]) -> Response {
@@ -77,7 +76,7 @@ fn v3(head: &Parts, query: &Query<'_>, page: Page<'_>) -> Result<Response, Statu
         moved.headers_mut().insert(header::LOCATION, current_url(page).try_into().map_err(Status::internal)?);
         return Ok(moved);
     }
-    let mut response = tag.reply(head, || document(Format::V3Json, &[page]))?;
+    let mut response = tag.reply(head, || Ok(document(Format::V3Json, &[page])))?;
     if !hash.is_empty() {
         let for_a_year = HeaderValue::from_static("public, immutable, max-age=31536000");
         response.headers_mut().insert(header::CACHE_CONTROL, for_a_year);
@@ -85,11 +84,10 @@ fn v3(head: &Parts, query: &Query<'_>, page: Page<'_>) -> Result<Response, Statu
     Ok(response)
 }
 
-fn document(format: Format, pages: &[Page<'_>]) -> Result<Response, Status> {
+fn document(format: Format, pages: &[Page<'_>]) -> Response {
     let content_type = if format == Format::V2Protobuf { gnostic::CONTENT_TYPE } else { Media::Json.content_type() };
     let paths = pages.iter().flat_map(|page| page.paths()).collect();
-    let document = Document::new(format, paths, Descriptions::unpack()?);
-    Ok(response::streamed(content_type, stream::iter(document).map(Ok)))
+    response::streamed(content_type, stream::iter(Document::new(format, paths)).map(Ok))
 }
 
 #[cfg(test)]

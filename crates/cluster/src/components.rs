@@ -7,7 +7,7 @@ use coracle_controllers as controllers;
 use coracle_registry::Registry;
 use coracle_scheduler::Scheduler;
 use coracle_simulation as simulation;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use tokio::task::JoinSet;
 
 use crate::authority::Authority;
@@ -105,7 +105,11 @@ pub(crate) async fn start(
 ) -> Result<JoinSet<()>, Error> {
     let options = setting.options;
     let runs = |component: &&&Component| !options.is_rehearsal || component.names.contains(&"serviceaccount");
-    let simulated = if options.is_rehearsal { Vec::new() } else { simulate(registry, options.nodes).await? };
+    let account = selection.has("serviceaccount").then(|| controllers::first_service_account(registry));
+    let nodes = (!options.is_rehearsal).then(|| simulate(registry, options.nodes));
+    // Together, so that they share a sync.
+    let (_, simulated) = tokio::join!(OptionFuture::from(account), OptionFuture::from(nodes));
+    let simulated = simulated.transpose()?.unwrap_or_default();
     let selected = selection.0.iter().filter(runs).map(|component| (component.run)(registry, setting));
     // Upstream's API server does these itself, so they cannot be switched off.
     let always = [

@@ -13,6 +13,15 @@ pub fn default_service_accounts(registry: &Registry) -> impl Controller + use<> 
     Furnisher::new(registry, DefaultAccount)
 }
 
+/// Makes `default/default` ahead of its controller, so that a cluster's first pod is not refused for want of it.
+pub async fn first_service_account(registry: &Registry) {
+    let Identity { user, manager, .. } = Identity::controller(DefaultAccount::ACCOUNT);
+    if let Some(create) = plan(&DefaultAccount, "default", registry.objects().get("default", DefaultAccount::NAME)) {
+        // If this fails, the controller tries again.
+        let _ = create.perform(registry, &user, manager).await;
+    }
+}
+
 /// Publishes `pem`, by which pods know the API server.
 pub fn root_certificates(registry: &Registry, pem: &str) -> impl Controller + use<> {
     Furnisher::new(registry, RootCertificate(pem.into()))

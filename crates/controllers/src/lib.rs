@@ -21,7 +21,7 @@ mod testing;
 
 pub use deployment::deployments;
 pub use event_expiry::event_expiry;
-pub use fixtures::{default_service_accounts, root_certificates};
+pub use fixtures::{default_service_accounts, first_service_account, root_certificates};
 pub use flow_schemas::dangling_flow_schemas;
 pub use garbage::garbage_collector;
 pub use namespace::namespace_deletion;

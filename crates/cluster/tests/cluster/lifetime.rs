@@ -20,6 +20,15 @@ async fn a_data_folder_keeps_the_objects_and_old_credentials() {
 }
 
 #[tokio::test]
+async fn the_default_account_is_there_at_the_start_if_its_controller_runs() {
+    for (controllers, count) in [("serviceaccount", 1), ("none", 0)] {
+        let cluster = bare().controllers(controllers).start().await.unwrap();
+        let store = cluster.registry().store();
+        assert_eq!(store.snapshot(store.collection("serviceaccounts")).count(Some("default")), count);
+    }
+}
+
+#[tokio::test]
 async fn a_damaged_authority_is_refused_and_not_replaced() {
     let folder = tempfile::tempdir().unwrap();
     bare().data_dir(folder.path()).start().await.unwrap().shutdown().await;

@@ -22,7 +22,8 @@ const LEFT_OUT: [&str; 5] = ["apiVersion", "kind", "metadata", "status", "descri
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// Files that each hold one list, saved from a new kube-apiserver with no controllers by `kubectl get --raw`:
-    /// its clusterroles, clusterrolebindings, roles and rolebindings
+    /// its clusterroles, clusterrolebindings, roles, rolebindings, flowschemas, prioritylevelconfigurations and
+    /// apiservices
     #[arg(required = true, value_name = "FILE")]
     lists: Vec<PathBuf>,
 }

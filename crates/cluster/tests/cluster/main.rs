@@ -22,9 +22,10 @@ fn bare() -> Builder {
 }
 
 async fn config(cluster: &Cluster) -> kube::Config {
-    kube::Config::from_custom_kubeconfig(Kubeconfig::from_yaml(cluster.kubeconfig()).unwrap(), &Default::default())
-        .await
-        .unwrap()
+    let kubeconfig = Kubeconfig::from_yaml(cluster.kubeconfig()).unwrap();
+    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
+    config.default_retry = false;
+    config
 }
 
 async fn administrator(cluster: &Cluster) -> Client {

@@ -80,7 +80,7 @@ fn a_bad_manifest_is_named_by_file_document_and_line_and_the_folder_is_left_as_i
         ("app: web", "app: other", "document 1, line 8: Deployment.apps \"web\" is invalid: spec.selector"),
         ("- port: 80", "- prot: 80", "document 2, line 35: unknown field \"spec.ports[0].prot\""),
         ("kind: Service", "kind: Servise", "document 2, line 28: the kind \"Servise\" is not served in \"v1\""),
-        ("  ports:\n    - port", "\tports:\n    - port", "document 2, line 34: "),
+        ("- port: 80", "- port: @80", "document 2, line 35: "),
     ] {
         home.write("bad.yaml", good.replace(from, to));
         let refusal = home.refusal(&["--data-dir", "data", "--apply", "bad.yaml"]);

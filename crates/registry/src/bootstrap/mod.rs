@@ -1,5 +1,6 @@
 //! The objects that every cluster starts with. A later start puts back what is missing, and otherwise writes nothing.
 
+mod flow_control;
 mod rbac;
 mod services;
 mod table;
@@ -58,6 +59,7 @@ fn ensure(batch: &mut Batch<'_>, served: &Served, wanted: Map) -> Result<(), Sta
     let repair = match served.type_meta.kind {
         "ClusterRole" | "Role" => rbac::repair_role(&old, &wanted),
         "ClusterRoleBinding" | "RoleBinding" => rbac::repair_binding(&old, &wanted),
+        "FlowSchema" | "PriorityLevelConfiguration" => flow_control::repair(&old, &wanted),
         _ => None,
     };
     match repair {

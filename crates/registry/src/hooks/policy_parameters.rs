@@ -1,45 +1,46 @@
 //! An admission policy can leak its parameters in its messages, so whoever names them must be allowed to read them.
 
-use async_trait::async_trait;
-use coracle_api::AnyObject;
+use coracle_api::Trail;
 use coracle_api::admissionregistration::v1::{
-    ParamKind, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, shape,
+    ParamKind, ValidatingAdmissionPolicy as Policy, ValidatingAdmissionPolicyBinding as Binding, shape,
 };
+use coracle_kinds::Problems;
+use coracle_object::Map;
 use coracle_object::protobuf::TypeMeta;
-use coracle_object::{Map, Problem, Status};
 use coracle_policy::rbac::{Access, Resource, Target};
 
-use super::{Hook, Reservation};
+use super::Hook;
 use crate::{Registry, Request};
 
 pub(super) struct ReadableParameters;
 
-#[async_trait]
 impl Hook for ReadableParameters {
-    async fn before_write(
+    fn validate(
         &self,
         registry: &Registry,
         request: &Request<'_>,
-        object: &mut Map,
+        object: &Map,
         old: Option<&Map>,
-    ) -> Result<Option<Box<dyn Reservation>>, Status> {
-        let old = old.unwrap_or(Map::empty());
-        let (field, is_allowed) = if request.served.is::<shape::ValidatingAdmissionPolicy>() {
-            let [kind, old] = [object, old].map(|policy| *ValidatingAdmissionPolicy::of(policy).spec().param_kind());
-            ("spec.paramKind", kind.is_none() || kind == old || may_read(registry, request, kind, "*", "*"))
-        } else {
-            let [spec, old] = [object, old].map(|binding| ValidatingAdmissionPolicyBinding::of(binding).spec());
-            let is_same = spec.param_ref() == old.param_ref() && spec.policy_name() == old.policy_name();
-            let policy = registry.objects::<shape::ValidatingAdmissionPolicy>().get("", &spec.policy_name());
-            let kind = policy.as_ref().and_then(|policy| *policy.view().spec().param_kind());
-            let reference = spec.param_ref().filter(|_| !is_same);
-            ("spec.paramRef", reference.is_none_or(|to| may_read(registry, request, kind, &to.namespace(), &to.name())))
-        };
-        if is_allowed {
-            return Ok(None);
+        problems: &mut Problems,
+    ) {
+        let (trail, old) = (Trail::default(), old.unwrap_or(Map::empty()));
+        let refusal = format_args!("user {:?} may not read these parameters", request.user.name);
+        if request.served.is::<shape::ValidatingAdmissionPolicy>() {
+            let kind = Policy::on_trail(object, &trail).spec().param_kind();
+            let is_new = kind.is_some() && kind != Policy::of(old).spec().param_kind();
+            if is_new && !may_read(registry, request, *kind, "*", "*") {
+                problems.forbidden(kind, refusal);
+            }
+            return;
         }
-        let problem = Problem::forbidden(field, format!("user {:?} may not read these parameters", request.user.name));
-        Err(Status::invalid(request.served.qualified_kind(), &AnyObject::of(object).metadata().name(), &[problem]))
+        let (spec, old) = (Binding::on_trail(object, &trail).spec(), Binding::of(old).spec());
+        let is_new = spec.param_ref() != old.param_ref() || spec.policy_name() != old.policy_name();
+        let Some(reference) = spec.param_ref().filter(|_| is_new) else { return };
+        let policy = registry.objects::<shape::ValidatingAdmissionPolicy>().get("", &spec.policy_name());
+        let kind = policy.as_ref().and_then(|policy| *policy.view().spec().param_kind());
+        if !may_read(registry, request, kind, &reference.namespace(), &reference.name()) {
+            problems.forbidden(reference, refusal);
+        }
     }
 }
 

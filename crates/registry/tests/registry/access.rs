@@ -1,6 +1,7 @@
 use coracle_api::rbac::v1::shape::{ClusterRole, Role, RoleBinding};
 use coracle_policy::rbac::{Access, Resource, Target};
 
+use crate::shorthand::assert_refused;
 use crate::{Api, code};
 
 fn binding(name: &str, kind: &str, role: &str) -> String {
@@ -51,4 +52,15 @@ async fn no_one_grants_what_they_do_not_hold_unless_allowed_to() {
     api.create::<RoleBinding>(&binding("trusted", "Role", "trusted")).await.unwrap();
     assert_eq!(code(ann.create::<Role>(&role("more", "", "pods", "delete")).await), 200);
     assert_eq!(code(ann.create::<RoleBinding>(&binding("more", "Role", "secrets")).await), 200);
+}
+
+#[tokio::test]
+async fn a_policy_names_only_parameters_that_its_author_may_read() {
+    use coracle_api::admissionregistration::v1::shape::ValidatingAdmissionPolicyBinding as Binding;
+    let api = Api::new().await;
+    let binding =
+        "spec: {policyName: p, validationActions: [Deny], paramRef: {name: a, parameterNotFoundAction: Deny}}";
+    assert_refused(api.as_user("ann").make::<Binding>("b", binding).await, 422, "spec.paramRef: Forbidden");
+    api.make::<Binding>("b", binding).await.unwrap();
+    api.as_user("ann").merge::<Binding>("b", "metadata: {labels: {a: b}}").await.unwrap();
 }

@@ -8,3 +8,12 @@ pub const FOREGROUND: &str = "foregroundDeletion";
 
 /// Stands in a Namespace's spec until it has been emptied.
 pub const NAMESPACE_CONTENT: &str = "kubernetes";
+
+/// Stands while a PersistentVolume is bound.
+pub const VOLUME_PROTECTION: &str = "kubernetes.io/pv-protection";
+
+/// Stands while a pod uses a PersistentVolumeClaim.
+pub const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
+
+/// Stands while a volume or a claim has a VolumeAttributesClass.
+pub const ATTRIBUTES_CLASS_PROTECTION: &str = "kubernetes.io/vac-protection";

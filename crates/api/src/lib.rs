@@ -8,6 +8,7 @@
 //!
 //! Neither copies anything into structs: both are thin wrappers of a [`Map`](coracle_object::Map).
 
+mod claim;
 mod conditions;
 mod draft;
 pub mod finalizers;

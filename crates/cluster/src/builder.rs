@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coracle_clock::Clock;
-use coracle_registry::{Registry, Settings, StaticTokens, Tokens};
+use coracle_registry::{AdmissionPlugins, Registry, Settings, StaticTokens, Tokens};
 use coracle_server::{Server, Tls};
 use coracle_simulation::MAX_NODES;
 use coracle_store::{Embedded, Folder, Memory, Store};
@@ -25,6 +25,8 @@ pub struct Builder {
     token_auth_file: Option<PathBuf>,
     controllers: String,
     service_ranges: Option<String>,
+    enabled_plugins: Vec<String>,
+    disabled_plugins: Vec<String>,
     pub(crate) is_rehearsal: bool,
     pub(crate) nodes: usize,
     pub(crate) node_monitor_grace_period: Duration,
@@ -38,6 +40,8 @@ impl Default for Builder {
             token_auth_file: None,
             controllers: "*".to_owned(),
             service_ranges: None,
+            enabled_plugins: Vec::new(),
+            disabled_plugins: Vec::new(),
             is_rehearsal: false,
             nodes: 3,
             node_monitor_grace_period: Duration::from_secs(50),
@@ -72,6 +76,18 @@ impl Builder {
         Self { service_ranges: Some(ranges.into()), ..self }
     }
 
+    /// Runs these admission plugins besides the default ones: upstream's names, with commas between. Calls add up.
+    pub fn enable_admission_plugins(mut self, list: impl Into<String>) -> Self {
+        self.enabled_plugins.push(list.into());
+        self
+    }
+
+    /// Does without these admission plugins: upstream's names, with commas between. Calls add up.
+    pub fn disable_admission_plugins(mut self, list: impl Into<String>) -> Self {
+        self.disabled_plugins.push(list.into());
+        self
+    }
+
     /// Also lets in the users of this file, which has lines of `token,user,uid,"group,group"`.
     pub fn token_auth_file(self, file: impl Into<PathBuf>) -> Self {
         Self { token_auth_file: Some(file.into()), ..self }
@@ -100,6 +116,9 @@ impl Builder {
             )));
         }
         let service_ranges = self.service_ranges.as_deref().map(str::parse).transpose().map_err(Error::new)?;
+        let admission_plugins =
+            AdmissionPlugins::choose(&self.enabled_plugins.join(","), &self.disabled_plugins.join(","))
+                .map_err(Error::new)?;
         let tokens = self.token_auth_file.as_deref().map(read_tokens).transpose()?.unwrap_or_default();
         let (listener, address) = listen(self.listen).await?;
         let (data_dir, is_rehearsal) = (self.data_dir.clone(), self.is_rehearsal);
@@ -114,6 +133,7 @@ impl Builder {
             has_controllers: selection.has_controllers(),
             has_scheduler: selection.has("scheduler"),
             service_ranges: service_ranges.unwrap_or_default(),
+            admission_plugins,
         };
         let service_addresses = settings.service_ranges.api_addresses();
         let serving = authority.issue_for_server(service_addresses.chain([address.ip()]))?;

@@ -34,6 +34,12 @@ pub(crate) struct Options {
     /// Where Services get their addresses: one range, or one of each IP family with a comma between
     #[arg(long, value_name = "CIDRS", default_value = "10.96.0.0/16")]
     service_cluster_ip_range: String,
+    /// Admission plugins to run besides the default ones, by upstream's names; may be repeated
+    #[arg(long, value_name = "LIST")]
+    enable_admission_plugins: Vec<String>,
+    /// Admission plugins to do without, by upstream's names; may be repeated
+    #[arg(long, value_name = "LIST")]
+    disable_admission_plugins: Vec<String>,
     /// Also let in the users of this file, which has lines of token,user,uid,"group,group"
     #[arg(long, value_name = "FILE")]
     token_auth_file: Option<PathBuf>,
@@ -81,6 +87,8 @@ async fn start_and_serve(options: &Options, running: &mut Option<Cluster>) -> Re
         .nodes(options.nodes)
         .controllers(&options.controllers)
         .service_cluster_ip_range(&options.service_cluster_ip_range)
+        .enable_admission_plugins(options.enable_admission_plugins.join(","))
+        .disable_admission_plugins(options.disable_admission_plugins.join(","))
         .node_monitor_grace_period(options.node_monitor_grace_period);
     if let Some(folder) = &data_dir {
         builder = builder.data_dir(folder);

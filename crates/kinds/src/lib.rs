@@ -35,6 +35,7 @@ mod testing;
 pub use certificates::requested_organizations;
 pub use core::service;
 pub use kind::{Action, Conversion, Kind, Rules, ScaleRules, Subresource, UpdateRules};
+pub use networking::INGRESS_CLASS_ANNOTATION;
 pub use problems::{Problems, Warnings};
 pub use scheduling::system_priority_classes;
 pub use shared::metadata::{validate_any_metadata, validate_metadata_update};

@@ -2,6 +2,8 @@
 
 pub mod cron;
 pub mod placement;
+pub mod pod_security;
+pub mod quota;
 pub mod rbac;
 pub mod resources;
 pub mod secrets;

@@ -19,6 +19,7 @@ mod write;
 
 use std::sync::Arc;
 
+pub use admission::AdmissionPlugins;
 pub use catalog::{Catalog, Endpoint, Served, Verb};
 pub use codec::Message;
 use coracle_clock::Clock;
@@ -36,7 +37,7 @@ pub struct Registry {
     clock: Clock,
     settings: Settings,
     catalog: Arc<Catalog>,
-    admission: admission::Chain,
+    admission: Vec<Box<dyn admission::Plugin>>,
     /// Who the server is when it writes for itself.
     own_user: User,
 }
@@ -45,15 +46,9 @@ impl Registry {
     /// Call [`Registry::bootstrap`] before serving it.
     pub fn new(store: Store, clock: Clock, settings: Settings) -> Arc<Self> {
         let catalog = Arc::new(Catalog::built_in(&store));
+        let admission = settings.admission_plugins.make();
         let own_user = User::authenticated("system:apiserver", [User::MASTERS]);
-        Arc::new(Self {
-            store: Arc::new(store),
-            clock,
-            settings,
-            catalog,
-            admission: admission::Chain::standard(),
-            own_user,
-        })
+        Arc::new(Self { store: Arc::new(store), clock, settings, catalog, admission, own_user })
     }
 
     /// For reading. Writes go through the verbs.

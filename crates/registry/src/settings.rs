@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use ipnet::{IpAdd, IpNet};
 
-use crate::Tokens;
+use crate::{AdmissionPlugins, Tokens};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub service_ranges: ServiceRanges,
     /// The port that the `kubernetes` Service leads to.
     pub api_port: u16,
+    pub admission_plugins: AdmissionPlugins,
     pub tokens: Arc<Tokens>,
     pub has_controllers: bool,
     pub has_scheduler: bool,
@@ -24,6 +25,7 @@ impl Default for Settings {
         Self {
             service_ranges: ServiceRanges::default(),
             api_port: 6443,
+            admission_plugins: AdmissionPlugins::default(),
             tokens: Arc::default(),
             has_controllers: false,
             has_scheduler: false,

@@ -10,7 +10,8 @@ use crate::shared::network::{legacy_ip, port_name, port_number, warn_ip};
 use crate::table::{ABRIDGED_ITEMS, Column, abridged, joined, or_none};
 use crate::{Context, Problems, Resource, Strategy, Subresources, Update, Warnings};
 
-const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
+/// What named a class before there was a field for it.
+pub const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
 
 pub(super) struct Ingresses;
 

@@ -7,6 +7,8 @@ mod network_policy;
 mod reference;
 mod service_cidr;
 
+pub use ingress::CLASS_ANNOTATION as INGRESS_CLASS_ANNOTATION;
+
 use crate::Kind;
 
 pub(crate) fn kinds() -> Vec<Kind> {

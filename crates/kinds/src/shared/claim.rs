@@ -12,8 +12,7 @@ use super::resources::{round_resources, warn_fractional_bytes};
 use crate::table::joined;
 use crate::{Problems, Warnings};
 
-/// What named a storage class before there was a field for it.
-pub(crate) const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
+pub(crate) const CLASS_ANNOTATION: &str = coracle_api::core::v1::PersistentVolumeClaim::CLASS_ANNOTATION;
 
 pub(crate) const VOLUME_MODES: [&str; 2] = ["Block", "Filesystem"];
 

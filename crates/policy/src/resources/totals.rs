@@ -20,7 +20,7 @@ pub enum Bound {
 }
 
 impl Bound {
-    fn of(self, resources: ResourceRequirements<'_>) -> Amounts<'_> {
+    pub fn of(self, resources: ResourceRequirements<'_>) -> Amounts<'_> {
         match self {
             Self::Requests => resources.requests(),
             Self::Limits => resources.limits(),
@@ -106,6 +106,10 @@ where
     add(&mut totals, spec.containers().iter().flat_map(amounts_of).chain(sidecars));
     raise(&mut totals, starting);
     totals
+}
+
+pub fn totals_of(amounts: Amounts<'_>) -> Totals<'_> {
+    plain(amounts).collect()
 }
 
 fn plain(amounts: Amounts<'_>) -> impl Iterator<Item = (&str, Quantity)> {

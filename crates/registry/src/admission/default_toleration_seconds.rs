@@ -5,12 +5,13 @@ use std::sync::LazyLock;
 use async_trait::async_trait;
 use coracle_api::core::v1::{PodDraft, Toleration, TolerationDraft, shape};
 use coracle_object::{Map, Status};
+use coracle_policy::placement::Taint;
 
 use super::{Attempt, Plugin};
 
 /// All pods share these values.
 static DEFAULTS: LazyLock<[TolerationDraft; 2]> = LazyLock::new(|| {
-    ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"].map(|taint| {
+    [Taint::NOT_READY, Taint::UNREACHABLE].map(|taint| {
         TolerationDraft::build(|toleration| {
             toleration.key().set(taint);
             toleration.operator().set("Exists");

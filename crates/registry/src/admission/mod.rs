@@ -1,16 +1,27 @@
 //! Plugins that may change or refuse a write. Every plugin mutates before the object is validated, and judges after.
 
 mod certificates;
+mod claim_resize;
+mod default_classes;
 mod default_toleration_seconds;
+mod limit_ranger;
 mod namespace_lifecycle;
+mod node_taint;
+mod owner_references;
+mod plugins;
+mod pod_security;
 mod priority;
+mod resource_quota;
+mod runtime_class;
 mod service_account;
+mod storage_protection;
 
 use std::fmt::Display;
 
 use async_trait::async_trait;
 use coracle_api::{AnyObject, Shape, View};
 use coracle_object::{Map, Status};
+pub use plugins::AdmissionPlugins;
 
 use crate::{Registry, Request};
 
@@ -76,26 +87,9 @@ pub(crate) trait Plugin: Send + Sync {
     }
 }
 
-pub(crate) struct Chain(Vec<Box<dyn Plugin>>);
-
-impl Chain {
-    /// In upstream's order.
-    pub(crate) fn standard() -> Self {
-        Self(vec![
-            Box::new(namespace_lifecycle::NamespaceLifecycle),
-            Box::new(service_account::ServiceAccounts),
-            Box::new(priority::Priority),
-            Box::new(default_toleration_seconds::DefaultTolerationSeconds),
-            Box::new(certificates::CertificateApproval),
-            Box::new(certificates::CertificateSigning),
-            Box::new(certificates::CertificateSubjectRestriction),
-        ])
-    }
-}
-
 impl Attempt<'_> {
     fn plugins(&self) -> impl Iterator<Item = &Box<dyn Plugin>> {
-        self.registry.admission.0.iter().filter(|plugin| plugin.handles(self))
+        self.registry.admission.iter().filter(|plugin| plugin.handles(self))
     }
 
     pub(crate) async fn mutate(&self, mut object: Option<&mut Map>) -> Result<(), Status> {

@@ -32,7 +32,7 @@ async fn a_first_start_takes_one_batch_and_the_next_writes_nothing() {
 #[tokio::test]
 async fn each_initial_object_is_what_the_whole_pipeline_would_make_of_it() {
     let (api, mut count) = (Api::bare().await, 0);
-    for served in api.catalog.all() {
+    for served in api.catalog.stored() {
         for stored in api.registry.store().snapshot(served.collection).iter(None) {
             let object = served.decode(stored).unwrap();
             let request = Request::new(served, stored.namespace(), stored.name(), &api.user, "test");

@@ -18,6 +18,18 @@ impl Api {
         Ok(Draft::from_map(self.decode::<S>(reply)))
     }
 
+    /// Those of a create or, if the object exists, of a merge patch.
+    pub(crate) async fn warnings<S: Shape>(&self, name: &str, fields: &str) -> Vec<String> {
+        let request = self.request::<S>(name);
+        if self.get::<S>(name).is_some() {
+            let patch = Patch::parse(Patch::MERGE, as_json(fields).as_bytes(), false).unwrap();
+            self.registry.patch(&request, &patch).await.unwrap();
+        } else {
+            self.registry.create(&request, named::<S>(name, fields)).await.unwrap();
+        }
+        request.warnings.lock().as_slice().to_vec()
+    }
+
     pub(crate) async fn merge<S: Shape>(&self, path: &str, fields: &str) -> Result<Draft<S>, Status> {
         self.patch(path, Patch::MERGE, &as_json(fields)).await
     }
@@ -54,4 +66,14 @@ pub(crate) fn assert_refused<T: std::fmt::Debug>(result: Result<T, Status>, code
 /// The fields of a pod with one container, whose spec also has `fields`.
 pub(crate) fn pod(fields: &str) -> String {
     format!("spec: {{containers: [{{name: c, image: i}}], {fields}}}")
+}
+
+/// The fields of a pod whose one container has these resources.
+pub(crate) fn pod_with(resources: &str) -> String {
+    format!("spec: {{containers: [{{name: c, image: i, resources: {{{resources}}}}}]}}")
+}
+
+/// The fields of a volume claim, whose spec also has `fields`.
+pub(crate) fn claim(size: &str, fields: &str) -> String {
+    format!("spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: {size}}}}}, {fields}}}")
 }

@@ -37,9 +37,9 @@ impl Strategy for Bindings {
             validate_param_ref(reference, problems);
         }
         validate_matching(spec.match_resources().or_blank(), problems);
-        problems
-            .require(actions)
-            .each(|action, problems| drop(problems.always(action).one_of(&["Audit", "Deny", "Warn"])));
+        problems.require(actions).each(|action, problems| {
+            problems.always(action).one_of(&["Audit", "Deny", "Warn"]);
+        });
         problems.unique(actions.iter());
         if actions.contains("Deny") && actions.contains("Warn") {
             problems.invalid(actions, "may not have both Deny and Warn, which would say the same thing twice");

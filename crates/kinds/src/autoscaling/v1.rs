@@ -66,10 +66,10 @@ impl Version for V1 {
             .iter()
             .filter(|status| status.type_() == "Resource")
             .map(|status| status.resource().or_blank());
-        let cpu = resources
+        let mut cpu = resources
             .filter(|resource| resource.name() == "cpu")
             .filter_map(|cpu| *cpu.current().average_utilization());
-        old.status().current_cpu_utilization_percentage().set(cpu.last());
+        old.status().current_cpu_utilization_percentage().set(cpu.next_back());
 
         let others = spec.metrics().iter().filter(|metric| cpu_percentage(*metric).is_none());
         let carried = [

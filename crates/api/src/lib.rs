@@ -32,6 +32,9 @@ pub const KUBERNETES_VERSION: &str = "v1.34.3";
 /// Where each node has a Lease of its own name.
 pub const NODE_LEASE_NAMESPACE: &str = "kube-node-lease";
 
+/// A Node is simulated if this annotation of it is `"true"`.
+pub const SIMULATED_NODE_ANNOTATION: &str = "coracle.sim/node";
+
 /// What generated code refers to.
 mod generated {
     pub(crate) use coracle_object::protobuf::{Content, Layout, Member, TypeMeta};

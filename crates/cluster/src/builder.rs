@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coracle_clock::Clock;
-use coracle_registry::{AdmissionPlugins, Registry, Settings, StaticTokens, Tokens};
+use coracle_registry::{AdmissionPlugins, Registry, ServiceAddresses, Settings, StaticTokens, Tokens};
 use coracle_server::{Server, Tls};
 use coracle_simulation::MAX_NODES;
 use coracle_store::{Embedded, Folder, Memory, Store};
@@ -25,6 +25,7 @@ pub struct Builder {
     token_auth_file: Option<PathBuf>,
     controllers: String,
     service_ranges: Option<String>,
+    service_addresses: Vec<String>,
     enabled_plugins: Vec<String>,
     disabled_plugins: Vec<String>,
     pub(crate) is_rehearsal: bool,
@@ -40,6 +41,7 @@ impl Default for Builder {
             token_auth_file: None,
             controllers: "*".to_owned(),
             service_ranges: None,
+            service_addresses: Vec::new(),
             enabled_plugins: Vec::new(),
             disabled_plugins: Vec::new(),
             is_rehearsal: false,
@@ -74,6 +76,13 @@ impl Builder {
     /// family first. The default is 10.96.0.0/16. A cluster keeps its first range, and can later gain only the second.
     pub fn service_cluster_ip_range(self, ranges: impl Into<String>) -> Self {
         Self { service_ranges: Some(ranges.into()), ..self }
+    }
+
+    /// Sends the calls that are meant for a Service, as a webhook or an aggregated API, to a process of your own:
+    /// `NAMESPACE/NAME=HOST:PORT`. Its certificate must still name `NAME.NAMESPACE.svc`. Calls add up.
+    pub fn service_address(mut self, entry: impl Into<String>) -> Self {
+        self.service_addresses.push(entry.into());
+        self
     }
 
     /// Runs these admission plugins besides the default ones: upstream's names, with commas between. Calls add up.
@@ -116,6 +125,8 @@ impl Builder {
             )));
         }
         let service_ranges = self.service_ranges.as_deref().map(str::parse).transpose().map_err(Error::new)?;
+        let redirected =
+            ServiceAddresses::parse(self.service_addresses.iter().map(String::as_str)).map_err(Error::new)?;
         let admission_plugins =
             AdmissionPlugins::choose(&self.enabled_plugins.join(","), &self.disabled_plugins.join(","))
                 .map_err(Error::new)?;
@@ -134,6 +145,8 @@ impl Builder {
             has_scheduler: selection.has("scheduler"),
             service_ranges: service_ranges.unwrap_or_default(),
             admission_plugins,
+            outward: Arc::new(coracle_outbound::Client::default()),
+            service_addresses: redirected,
         };
         let service_addresses = settings.service_ranges.api_addresses();
         let serving = authority.issue_for_server(service_addresses.chain([address.ip()]))?;

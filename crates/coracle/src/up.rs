@@ -34,6 +34,9 @@ pub(crate) struct Options {
     /// Where Services get their addresses: one range, or one of each IP family with a comma between
     #[arg(long, value_name = "CIDRS", default_value = "10.96.0.0/16")]
     service_cluster_ip_range: String,
+    /// Send a Service's webhook and aggregated API calls to a process of your own; may be repeated
+    #[arg(long, value_name = "NAMESPACE/NAME=HOST:PORT")]
+    service_address: Vec<String>,
     /// Admission plugins to run besides the default ones, by upstream's names; may be repeated
     #[arg(long, value_name = "LIST")]
     enable_admission_plugins: Vec<String>,
@@ -90,6 +93,7 @@ async fn start_and_serve(options: &Options, running: &mut Option<Cluster>) -> Re
         .enable_admission_plugins(options.enable_admission_plugins.join(","))
         .disable_admission_plugins(options.disable_admission_plugins.join(","))
         .node_monitor_grace_period(options.node_monitor_grace_period);
+    builder = options.service_address.iter().fold(builder, |builder, entry| builder.service_address(entry));
     if let Some(folder) = &data_dir {
         builder = builder.data_dir(folder);
     }

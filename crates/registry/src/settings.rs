@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use ipnet::{IpAdd, IpNet};
 
-use crate::{AdmissionPlugins, Tokens};
+use crate::outward::Isolated;
+use crate::{AdmissionPlugins, Outward, ServiceAddresses, Tokens};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -16,6 +17,8 @@ pub struct Settings {
     pub api_port: u16,
     pub admission_plugins: AdmissionPlugins,
     pub tokens: Arc<Tokens>,
+    pub outward: Arc<dyn Outward>,
+    pub service_addresses: ServiceAddresses,
     pub has_controllers: bool,
     pub has_scheduler: bool,
 }
@@ -27,6 +30,8 @@ impl Default for Settings {
             api_port: 6443,
             admission_plugins: AdmissionPlugins::default(),
             tokens: Arc::default(),
+            outward: Arc::new(Isolated),
+            service_addresses: ServiceAddresses::default(),
             has_controllers: false,
             has_scheduler: false,
         }

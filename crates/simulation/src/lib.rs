@@ -8,14 +8,12 @@ mod node;
 mod pod;
 mod provision;
 
+pub use coracle_api::SIMULATED_NODE_ANNOTATION as NODE_ANNOTATION;
 use coracle_control::Identity;
 use coracle_policy::User;
 pub use node::{Leases, Nodes};
 pub use pod::Pods;
 pub use provision::{MAX_NODES, provision};
-
-/// A Node is simulated if this annotation of it is `"true"`.
-pub const NODE_ANNOTATION: &str = "coracle.sim/node";
 
 /// What stands where a container runtime's name would, in its version and in container IDs.
 const RUNTIME: &str = "coracle://";

@@ -1,0 +1,75 @@
+//! Calls to programs outside the cluster's process. The registry works out whom to call, and an [`Outward`] does it.
+
+mod services;
+mod target;
+
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use coracle_object::Text;
+pub use services::{ServiceAddresses, ServicePort};
+pub use target::Target;
+
+use crate::Registry;
+
+/// The other end of a TLS connection.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Peer {
+    /// The host of its URLs, which its certificate must name, and perhaps a port.
+    pub authority: Text,
+    /// The `HOST:PORT` to dial in place of that.
+    pub address: Option<Text>,
+    pub trust: Trust,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Trust {
+    /// The machine's own roots.
+    System,
+    /// Certificates in PEM.
+    Bundle(Arc<[u8]>),
+    Anyone,
+}
+
+impl Trust {
+    pub fn of_bundle(bundle: coracle_api::Bytes<'_>) -> Self {
+        if bundle.is_empty() { Self::System } else { Self::Bundle(bundle.to_vec().into()) }
+    }
+}
+
+/// Why a call has no reply, as the end of a sentence.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct CallError(pub String);
+
+#[async_trait]
+pub trait Outward: Debug + Send + Sync {
+    /// Sends JSON to `path`, which is encoded and may have a query. Gives the body of a successful reply.
+    async fn post(&self, peer: &Peer, path: &str, body: Vec<u8>) -> Result<Vec<u8>, CallError>;
+}
+
+/// The way out of a registry that has been given none.
+#[derive(Debug)]
+pub(crate) struct Isolated;
+
+#[async_trait]
+impl Outward for Isolated {
+    async fn post(&self, _: &Peer, _: &str, _: Vec<u8>) -> Result<Vec<u8>, CallError> {
+        Err(CallError("this cluster has no network".into()))
+    }
+}
+
+impl Registry {
+    /// Sends JSON to a webhook. The timeout is in the machine's time, as the webhook is.
+    pub async fn post(&self, target: &Target, timeout: Duration, body: Vec<u8>) -> Result<Vec<u8>, CallError> {
+        let path = format!("{}?timeout={}s", target.path, timeout.as_secs_f64().ceil());
+        let call = async {
+            let peer = target.peer(self)?;
+            let late = |_| Err(CallError("context deadline exceeded: it gave no reply in time".into()));
+            tokio::time::timeout(timeout, self.settings.outward.post(&peer, &path, body)).await.unwrap_or_else(late)
+        };
+        call.await.map_err(|cause| CallError(format!("Post \"https://{}{path}\": {cause}", target.authority)))
+    }
+}

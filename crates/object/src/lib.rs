@@ -3,8 +3,10 @@
 //! Text becomes an object in two steps. [`json::parse`] or [`yaml::parse`] gives a loose value, and [`conform`] holds
 //! it to a schema. Patches go through the same second step. Nothing here does I/O.
 
+pub mod address;
 mod conform;
 pub mod duration;
+pub mod formats;
 pub mod json;
 mod map;
 pub mod names;
@@ -16,6 +18,7 @@ pub mod schema;
 pub mod selector;
 mod status;
 pub mod time;
+pub mod url;
 mod value;
 pub mod yaml;
 

@@ -3,6 +3,7 @@
 use coracle_api::At;
 use coracle_api::admissionregistration::v1::{ServiceReference, WebhookClientConfig};
 use coracle_object::names::{self, Flaw};
+use coracle_object::url::Url;
 
 use crate::Problems;
 use crate::shared::network::port_number;
@@ -15,28 +16,15 @@ pub(super) fn validate_client_config(config: WebhookClientConfig<'_>, problems: 
     }
 }
 
-fn validate_url(url: At<'_, &str>, problems: &mut Problems) {
-    let (rest, fragment) = url.split_once('#').unwrap_or((*url, ""));
-    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let (scheme, rest) = rest.split_once("://").unwrap_or(("", rest));
-    let authority = if scheme.is_empty() { "" } else { rest.split('/').next().unwrap_or_default() };
-    let (user, host) = authority.rsplit_once('@').map_or((None, authority), |(user, host)| (Some(user), host));
-
-    let port = host.rsplit(']').next().and_then(|end| end.rsplit_once(':')).map_or("", |(_, port)| port);
-    let is_escape =
-        |after: &str| after.as_bytes().get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit));
-    let is_readable = !url.starts_with(':')
-        && !url.bytes().any(|byte| byte.is_ascii_control())
-        && !host.contains([' ', '\\', '^', '`', '{', '|', '}'])
-        && port.bytes().all(|byte| byte.is_ascii_digit())
-        && rest.split('%').skip(1).all(is_escape);
-    if !is_readable {
+fn validate_url(text: At<'_, &str>, problems: &mut Problems) {
+    match Url::parse(&text) {
         // Upstream reports a URL that it cannot parse as a missing one.
-        problems.required(url, "must be a valid URL, such as https://host/path");
-    } else if !scheme.eq_ignore_ascii_case("https") || host.is_empty() {
-        problems.invalid(url, "must begin with https:// and a host");
-    } else if user.is_some() || !query.is_empty() || !fragment.is_empty() {
-        problems.invalid(url, "may not have a user, a query or a fragment");
+        None => problems.required(text, "must be a valid URL, such as https://host/path"),
+        Some(url) if !url.scheme.eq_ignore_ascii_case("https") || url.host.is_empty() => {
+            problems.invalid(text, "must begin with https:// and a host");
+        }
+        Some(Url { user: None, query: "", fragment: "", .. }) => {}
+        Some(_) => problems.invalid(text, "may not have a user, a query or a fragment"),
     }
 }
 

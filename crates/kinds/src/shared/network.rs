@@ -5,6 +5,7 @@
 use std::net::IpAddr;
 
 use coracle_api::{At, IntOrText};
+use coracle_object::address;
 use coracle_object::names::{self, Flaw};
 use ipnet::IpNet;
 
@@ -12,10 +13,8 @@ use crate::Warnings;
 
 pub(crate) const PROTOCOLS: [&str; 3] = ["SCTP", "TCP", "UDP"];
 
-/// Leading zeros mean nothing, and an IPv4-mapped address is its IPv4 address.
 pub(crate) fn legacy_ip(text: &str) -> Result<IpAddr, Flaw> {
-    let address = padded_ip(text).ok_or("must be a valid IP address, such as 10.9.8.7 or 2001:db8::ffff")?;
-    Ok(address.to_canonical())
+    Ok(address::ip(text).ok_or("must be a valid IP address, such as 10.9.8.7 or 2001:db8::ffff")?)
 }
 
 /// Only the canonical spelling.
@@ -37,17 +36,8 @@ pub(crate) fn endpoint_ip(text: &str) -> Result<IpAddr, Flaw> {
     Ok(address)
 }
 
-/// An address with a prefix length. The bits beyond the prefix are kept: `trunc` gives the range itself.
 pub(crate) fn legacy_cidr(text: &str) -> Result<IpNet, Flaw> {
-    let parse = || {
-        let (address, length) = text.split_once('/').filter(|(_, length)| !length.starts_with('+'))?;
-        let (address, length) = (padded_ip(address)?, length.parse::<u8>().ok()?);
-        match address.to_canonical() {
-            mapped if mapped != address && length >= 96 => IpNet::new(mapped, length - 96).ok(),
-            _ => IpNet::new(address, length).ok(),
-        }
-    };
-    Ok(parse().ok_or("must be a valid CIDR value, such as 10.9.8.0/24 or 2001:db8::/64")?)
+    Ok(address::cidr(text).ok_or("must be a valid CIDR value, such as 10.9.8.0/24 or 2001:db8::/64")?)
 }
 
 /// Only the canonical spelling, with no bits set beyond the prefix.
@@ -77,15 +67,6 @@ pub(crate) fn warn_cidr(text: At<'_, &str>, warnings: &mut Warnings) {
 fn spelled_as<T: ToString>(text: &str, meaning: T) -> Result<T, Flaw> {
     let canonical = meaning.to_string();
     if text == canonical { Ok(meaning) } else { Err(format!("must be in canonical form ({canonical:?})").into()) }
-}
-
-fn padded_ip(text: &str) -> Option<IpAddr> {
-    fn unpadded(group: &str) -> &str {
-        let digits = group.trim_end_matches(['.', ':']);
-        let zeros = digits.len() - digits.trim_start_matches('0').len();
-        &group[zeros.min(digits.len().saturating_sub(1))..]
-    }
-    text.parse().or_else(|_| text.split_inclusive(['.', ':']).map(unpadded).collect::<String>().parse()).ok()
 }
 
 pub(crate) fn port_number(port: i32) -> Result<(), Flaw> {

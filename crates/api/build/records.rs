@@ -25,7 +25,7 @@ fn definition(package: &Package<'_>, record: &Record<'_>) -> Result<String> {
     ensure!(by_name.len() <= 64, "{} has more fields than a map has bits for", record.name);
     let on_wire: Vec<_> = record.fields.iter().filter(|field| !field.numbers.is_empty()).collect();
     Ok(format!(
-        "pub(crate) static {name}: Record = Record {{ name: \"{}.{name}\", atomic: {}, extensions: {:?}, layout: {}, \
+        "pub(crate) static {name}: Record = Record {{ name: \"{}.{name}\", others: None, atomic: {}, extensions: {:?}, layout: {}, \
          fields: Link::Static(&[\n{}]) }};\n",
         package.openapi_prefix,
         record.facts.get("mapType") == Some("atomic"),
@@ -88,14 +88,14 @@ fn field(field: &Field<'_>) -> Result<String> {
     Ok(format!(
         "Field {{ name: Text::new_static({:?}), schema: {schema}, absence: Absence::{}, atomic: {atomic:?}, \
          patch: PatchStrategy {{ merge: {}, merge_key: {:?}, retain_keys: {}, replace: {} }}, \
-         default: {:?}, required: {}, choices: &{:?}, list_type_stated: {}, bare_reference: {} }},\n",
+         default: {}, required: {}, choices: &{:?}, list_type_stated: {}, bare_reference: {} }},\n",
         field.name,
         absence(field),
         patch.contains(&"merge"),
         facts.get("mergeKey"),
         patch.contains(&"retainKeys"),
         patch.contains(&"replace"),
-        facts.get("default"),
+        facts.get("default").map_or("None".to_owned(), |json| format!("Some(Text::new_static({json:?}))")),
         facts.has("required"),
         facts.list("enum").iter().map(|choice| choice.replace(r"\u0020", " ")).collect::<Vec<_>>(),
         facts.get("listType").is_some(),

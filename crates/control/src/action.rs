@@ -5,7 +5,7 @@ use std::sync::Arc;
 use coracle_api::core::v1::{BindingDraft, shape::Pod};
 use coracle_api::meta::v1::{DeleteOptionsDraft, ObjectMeta, OwnerReferenceDraft};
 use coracle_api::{AnyObject, Draft, Shape};
-use coracle_object::protobuf::TypeMeta;
+use coracle_kinds::Type;
 use coracle_object::{Map, Status, Text};
 use coracle_policy::User;
 use coracle_registry::{Patch, Registry, Request};
@@ -19,29 +19,29 @@ pub type Outcome = Result<Option<Arc<Object>>, Status>;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Create {
-        kind: TypeMeta<'static>,
+        kind: Type,
         object: Map,
     },
     /// Fails if the object has changed since the resourceVersion that it carries.
     Update {
-        kind: TypeMeta<'static>,
+        kind: Type,
         subresource: &'static str,
         object: Map,
     },
     /// A server-side apply, which takes over any field that it conflicts on.
     Apply {
-        kind: TypeMeta<'static>,
+        kind: Type,
         subresource: &'static str,
         config: Map,
     },
     Delete {
-        kind: TypeMeta<'static>,
+        kind: Type,
         name: Name,
         options: DeleteOptionsDraft,
     },
     /// See [`Registry::expire`].
     Expire {
-        kind: TypeMeta<'static>,
+        kind: Type,
         name: Name,
         revision: Revision,
     },
@@ -54,11 +54,11 @@ pub enum Action {
 
 impl Action {
     pub fn create<S: Shape>(object: Draft<S>) -> Self {
-        Self::Create { kind: S::TYPE, object: object.into_map() }
+        Self::Create { kind: Type::of::<S>(), object: object.into_map() }
     }
 
     pub fn update<S: Shape>(object: Draft<S>) -> Self {
-        Self::Update { kind: S::TYPE, subresource: "", object: object.into_map() }
+        Self::Update { kind: Type::of::<S>(), subresource: "", object: object.into_map() }
     }
 
     pub fn update_status<S: Shape>(object: Draft<S>) -> Self {
@@ -66,27 +66,21 @@ impl Action {
     }
 
     pub fn update_subresource<S: Shape>(subresource: &'static str, object: Draft<S>) -> Self {
-        Self::Update { kind: S::TYPE, subresource, object: object.into_map() }
+        Self::Update { kind: Type::of::<S>(), subresource, object: object.into_map() }
     }
 
     pub fn apply_status<S: Shape>(config: Draft<S>) -> Self {
         let mut config = config.into_map();
-        config.insert("apiVersion", S::TYPE.api_version);
-        config.insert("kind", S::TYPE.kind);
-        Self::Apply { kind: S::TYPE, subresource: "status", config }
+        Type::of::<S>().label(&mut config);
+        Self::Apply { kind: Type::of::<S>(), subresource: "status", config }
     }
 
     /// Deletes this object, and not another that has since taken its name.
     pub fn delete<S: Shape>(object: &Header) -> Self {
-        Self::delete_with(S::TYPE, Name::of(object), object.uid(), |_| {})
+        Self::delete_with(Type::of::<S>(), Name::of(object), object.uid(), |_| {})
     }
 
-    pub fn delete_with(
-        kind: TypeMeta<'static>,
-        name: Name,
-        uid: &str,
-        choose: impl FnOnce(&mut DeleteOptionsDraft),
-    ) -> Self {
+    pub fn delete_with(kind: Type, name: Name, uid: &str, choose: impl FnOnce(&mut DeleteOptionsDraft)) -> Self {
         let mut options = DeleteOptionsDraft::build(choose);
         options.preconditions().edit().uid().set(uid);
         Self::Delete { kind, name, options }
@@ -95,10 +89,10 @@ impl Action {
     /// For writes that are made outside any plan.
     pub async fn perform(&self, registry: &Registry, user: &User, manager: &str) -> Outcome {
         let catalog = registry.catalog();
-        let request = |kind: &TypeMeta<'_>, namespace, name| {
+        let request = |kind: &Type, namespace, name| {
             let served = catalog
-                .by_type(*kind)
-                .ok_or_else(|| Status::bad_request(format_args!("{} is not served", kind.kind)))?;
+                .by_type(kind.meta())
+                .ok_or_else(|| Status::bad_request(format_args!("{} is not served", kind.meta().kind)))?;
             Ok::<_, Status>(Request::new(served, namespace, name, user, manager))
         };
         let reply = match self {
@@ -129,7 +123,7 @@ impl Action {
                 binding.metadata().uid().set(uid);
                 binding.target().kind().set("Node");
                 binding.target().name().set(node);
-                let request = request(&Pod::TYPE, &pod.namespace, &pod.name)?.to_subresource("binding")?;
+                let request = request(&Type::of::<Pod>(), &pod.namespace, &pod.name)?.to_subresource("binding")?;
                 registry.create(&request, binding.into_map()).await?
             }
         };

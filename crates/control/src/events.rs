@@ -1,8 +1,8 @@
 //! Turns what controllers have to say into Events, and keeps that in proportion as upstream's recorder does: a repeat
 //! raises a count, many alike are folded into one, and no object gets more than a burst and then a trickle.
 
-use coracle_api::Shape;
 use coracle_api::core::v1::{EventDraft, ObjectReferenceDraft, shape};
+use coracle_kinds::Type;
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::{Text, ToText, text};
 use coracle_registry::Registry;
@@ -126,7 +126,7 @@ impl Recorder {
         }
         let events = registry.objects::<shape::Event>();
         let write = |(name, event): (Name, EventDraft)| match events.get(&name.namespace, &name.name) {
-            Some(_) => Action::Update { kind: shape::Event::TYPE, subresource: "", object: event.into_map() },
+            Some(_) => Action::Update { kind: Type::of::<shape::Event>(), subresource: "", object: event.into_map() },
             None => Action::create(event),
         };
         self.unwritten.drain().map(write).collect()

@@ -12,6 +12,7 @@ mod runner;
 pub mod testing;
 
 pub use action::{Action, Outcome, owner_reference};
+pub use coracle_kinds::Type;
 use coracle_object::Text;
 use coracle_store::{Change, CollectionId, Header};
 pub use events::Notice;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use coracle_api::core::v1::shape::ServiceAccount;
 use coracle_api::{Draft, Shape};
 use coracle_clock::Clock;
+use coracle_kinds::Type;
 use coracle_policy::User;
 use coracle_registry::{Registry, Settings, Stored};
 use coracle_store::{Memory, Store};
@@ -75,7 +76,7 @@ impl World {
     /// `options` are DeleteOptions in YAML.
     pub async fn delete<S: Shape>(&self, name: &str, options: &str) {
         let (name, options) = (Name::new(self.namespace::<S>(), name), Draft::from_yaml(options).unwrap());
-        self.perform(Action::Delete { kind: S::TYPE, name, options }).await.unwrap();
+        self.perform(Action::Delete { kind: Type::of::<S>(), name, options }).await.unwrap();
     }
 
     pub async fn advance(&self, seconds: u64) {

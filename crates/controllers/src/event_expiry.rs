@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use coracle_api::Shape;
 use coracle_api::core::v1::shape::Event;
 use coracle_clock::Clock;
 use coracle_control::{Action, Controller, Identity, Name, Plan, Queue};
+use coracle_kinds::Type;
 use coracle_registry::{Objects, Registry};
 use coracle_store::{Change, CollectionId, Object, Revision};
 use jiff::Timestamp;
@@ -70,7 +70,11 @@ impl Controller for EventExpiry {
 fn plan(schedule: &Schedule, now: Timestamp) -> Plan {
     let expired = schedule.iter().take(BURST).take_while(|(_, (_, due))| *due <= now);
     let actions: Vec<_> = expired
-        .map(|(revision, (event, _))| Action::Expire { kind: Event::TYPE, name: Name::of(event), revision: *revision })
+        .map(|(revision, (event, _))| Action::Expire {
+            kind: Type::of::<Event>(),
+            name: Name::of(event),
+            revision: *revision,
+        })
         .collect();
     let again_at = schedule.values().nth(actions.len()).map(|(_, due)| *due);
     Plan { actions, again_at, ..Plan::default() }

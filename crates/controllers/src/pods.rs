@@ -115,11 +115,11 @@ impl Failure {
     pub(crate) fn of(action: &Action, outcome: &Outcome) -> Option<Self> {
         let status: &Status = outcome.as_ref().err()?;
         let reason = match action {
-            Action::Create { kind, .. } if *kind == shape::Pod::TYPE && !status.has_cause("NamespaceTerminating") => {
+            Action::Create { kind, .. } if kind.is::<shape::Pod>() && !status.has_cause("NamespaceTerminating") => {
                 "FailedCreate"
             }
             Action::Delete { kind, .. }
-                if *kind == shape::Pod::TYPE && !matches!(status.reason, Reason::NotFound | Reason::Conflict) =>
+                if kind.is::<shape::Pod>() && !matches!(status.reason, Reason::NotFound | Reason::Conflict) =>
             {
                 "FailedDelete"
             }
@@ -136,10 +136,10 @@ pub(crate) fn notice_of<O: Shape>(owner: &Stored<O>, action: &Action, outcome: &
         return Some(Notice::warning(O::TYPE, owner, reason, format!("Error {doing}: {message}")));
     }
     let (reason, message) = match (action, outcome.as_ref().ok()?) {
-        (Action::Create { kind, .. }, Some(pod)) if *kind == shape::Pod::TYPE => {
+        (Action::Create { kind, .. }, Some(pod)) if kind.is::<shape::Pod>() => {
             ("SuccessfulCreate", format!("Created pod: {}", pod.name()))
         }
-        (Action::Delete { kind, name, .. }, _) if *kind == shape::Pod::TYPE => {
+        (Action::Delete { kind, name, .. }, _) if kind.is::<shape::Pod>() => {
             ("SuccessfulDelete", format!("Deleted pod: {}", name.name))
         }
         _ => return None,

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use coracle_api::Shape;
 use coracle_api::core::v1::{self, shape::Node, shape::Pod};
 use coracle_control::{Action, Controller, Identity, Name, Plan, Queue};
+use coracle_kinds::Type;
 use coracle_registry::{Objects, Registry, Stored, Summary};
 use coracle_store::{Change, CollectionId, Header};
 use foldhash::HashMap;
@@ -99,7 +99,7 @@ fn plan(stored: &Stored<Pod>, plight: Plight, since: Timestamp, now: Timestamp) 
     let mut pod = stored.decode();
     if pod.view().status().is_finished() {
         let delete = || {
-            Action::delete_with(Pod::TYPE, Name::of(stored), stored.uid(), |options| {
+            Action::delete_with(Type::of::<Pod>(), Name::of(stored), stored.uid(), |options| {
                 options.grace_period_seconds().set(0)
             })
         };

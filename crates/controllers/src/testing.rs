@@ -17,10 +17,12 @@ pub(crate) fn steps(plan: &Plan) -> Vec<String> {
         format!("{}{}", metadata.generate_name(), metadata.name())
     };
     let steps = plan.actions.iter().map(|action| match action {
-        Action::Create { kind, object } => format!("create {} {}", kind.kind, name(object)),
-        Action::Update { kind, subresource: "", object } => format!("update {} {}", kind.kind, name(object)),
-        Action::Update { kind, subresource, object } => format!("update/{subresource} {} {}", kind.kind, name(object)),
-        Action::Delete { kind, name, .. } => format!("delete {} {}", kind.kind, name.name),
+        Action::Create { kind, object } => format!("create {} {}", kind.meta().kind, name(object)),
+        Action::Update { kind, subresource: "", object } => format!("update {} {}", kind.meta().kind, name(object)),
+        Action::Update { kind, subresource, object } => {
+            format!("update/{subresource} {} {}", kind.meta().kind, name(object))
+        }
+        Action::Delete { kind, name, .. } => format!("delete {} {}", kind.meta().kind, name.name),
         other => format!("{other:?}"),
     });
     steps.collect()
@@ -29,7 +31,7 @@ pub(crate) fn steps(plan: &Plan) -> Vec<String> {
 /// The first object of the kind `S` that the plan creates or updates.
 pub(crate) fn written<S: Shape>(plan: &Plan) -> Option<View<'_, S>> {
     plan.actions.iter().find_map(|action| match action {
-        Action::Create { kind, object } | Action::Update { kind, object, .. } if *kind == S::TYPE => {
+        Action::Create { kind, object } | Action::Update { kind, object, .. } if kind.is::<S>() => {
             Some(View::of(object))
         }
         _ => None,

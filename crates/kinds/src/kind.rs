@@ -5,21 +5,21 @@ use std::sync::{Arc, OnceLock};
 
 use coracle_api::{Draft, Shape, Trail, View};
 use coracle_merge::Scope;
-use coracle_object::protobuf::TypeMeta;
-use coracle_object::schema::Record;
-use coracle_object::{Map, Qualified, Text, Value};
+use coracle_object::{Map, Qualified, Text, Value, text};
 use jiff::Timestamp;
 
 use crate::table::{Column, Heading, Row};
-use crate::{Context, Problems, Resource, Scaled, Strategy, Subresources, Update, Version, Warnings};
+use crate::{Context, Problems, Resource, Scaled, Strategy, Subresources, Type, Update, Version, Warnings};
 
 /// One kind in one API version.
 pub struct Kind {
-    pub type_meta: TypeMeta<'static>,
-    pub record: &'static Record,
+    pub type_: Type,
+    pub names: Names,
     pub resource: Resource,
+    /// A warning for every request about this kind, even a read.
+    pub deprecation: Option<Text>,
     /// The names of the fields that [`Rules::select`] reads.
-    pub selectable: Vec<&'static str>,
+    pub selectable: Vec<Text>,
     /// See [`Strategy::ROW_RANK`].
     pub row_rank: Option<fn(&Map) -> i32>,
     pub rules: Arc<dyn Rules>,
@@ -30,11 +30,33 @@ pub struct Kind {
     pub conversion: Option<Conversion>,
 }
 
+/// What else a kind is called.
+#[derive(Clone)]
+pub struct Names {
+    pub plural: Text,
+    pub singular: Text,
+    pub list_kind: Text,
+    pub short_names: Vec<Text>,
+    pub categories: Vec<Text>,
+}
+
+impl Names {
+    fn built_in(kind: &str, resource: &Resource) -> Self {
+        let texts = |names: &[&'static str]| names.iter().copied().map(Text::new_static).collect();
+        Self {
+            plural: Text::new_static(resource.plural),
+            singular: kind.to_lowercase().into(),
+            list_kind: text!("{kind}List"),
+            short_names: texts(resource.short_names),
+            categories: texts(resource.categories),
+        }
+    }
+}
+
 /// See [`Version`].
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Conversion {
-    pub stored_type: TypeMeta<'static>,
-    pub stored_record: &'static Record,
+    pub stored: Type,
     pub to_stored: fn(&Map) -> Map,
     pub from_stored: fn(&Map) -> Map,
     selectable: &'static [(&'static str, &'static str)],
@@ -88,10 +110,11 @@ impl Kind {
         strategy.subresources(&mut subresources);
         let typed = Arc::new(Typed { strategy, columns: OnceLock::new() });
         Self {
-            type_meta: T::Shape::TYPE,
-            record: T::Shape::RECORD,
+            type_: Type::of::<T::Shape>(),
+            names: Names::built_in(T::Shape::TYPE.kind, &T::RESOURCE),
             resource: T::RESOURCE,
-            selectable: T::SELECTABLE.iter().map(|(name, _)| *name).collect(),
+            deprecation: T::RESOURCE.deprecation.map(Text::new_static),
+            selectable: T::SELECTABLE.iter().map(|(name, _)| Text::new_static(name)).collect(),
             row_rank: T::ROW_RANK,
             rules: typed.clone(),
             update: typed,
@@ -103,27 +126,26 @@ impl Kind {
     /// A kind that is served as `V`, and otherwise follows a strategy for the version that it is stored in.
     pub fn version_of<V: Version>(strategy: impl Strategy<Shape = V::Stored>) -> Self {
         let conversion = Conversion {
-            stored_type: V::Stored::TYPE,
-            stored_record: V::Stored::RECORD,
+            stored: Type::of::<V::Stored>(),
             to_stored: |object| typed(V::to_stored(View::of(object))),
             from_stored: |object| typed(V::from_stored(View::of(object))),
             selectable: V::SELECTABLE,
         };
-        let (type_meta, record) = (V::Served::TYPE, V::Served::RECORD);
-        Self { type_meta, record, conversion: Some(conversion), ..Self::of(strategy) }
+        Self { type_: Type::of::<V::Served>(), conversion: Some(conversion), ..Self::of(strategy) }
     }
 
-    pub fn stored_type(&self) -> TypeMeta<'static> {
-        self.conversion.map_or(self.type_meta, |conversion| conversion.stored_type)
+    /// The version that the rules work on, and that admission and hooks see.
+    pub fn hub(&self) -> &Type {
+        self.conversion.as_ref().map_or(&self.type_, |conversion| &conversion.stored)
     }
 
-    pub fn stored_record(&self) -> &'static Record {
-        self.conversion.map_or(self.record, |conversion| conversion.stored_record)
+    pub fn plural(&self) -> &str {
+        &self.names.plural
     }
 
     /// Where a field that a selector names is in [`Kind::selectable`].
     pub fn selectable_index(&self, field: &str) -> Option<usize> {
-        let stored = match self.conversion {
+        let stored = match &self.conversion {
             Some(conversion) => conversion.selectable.iter().find(|(served, _)| *served == field)?.1,
             None => field,
         };
@@ -132,21 +154,21 @@ impl Kind {
 
     /// Empty for the core group.
     pub fn group(&self) -> &str {
-        self.type_meta.api_version.split_once('/').map_or("", |(group, _)| group)
+        self.type_.meta().api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
     pub fn version(&self) -> &str {
-        self.type_meta.api_version.rsplit('/').next().unwrap_or_default()
+        self.type_.meta().api_version.rsplit('/').next().unwrap_or_default()
     }
 
     /// `Deployment.apps`
     pub fn qualified_kind(&self) -> Qualified<'_> {
-        Qualified { name: self.type_meta.kind, group: self.group() }
+        Qualified { name: self.type_.meta().kind, group: self.group() }
     }
 
     /// `deployments.apps`
     pub fn qualified_resource(&self) -> Qualified<'_> {
-        Qualified { name: self.resource.plural, group: self.group() }
+        Qualified { name: self.plural(), group: self.group() }
     }
 
     pub fn subresource(&self, name: &str) -> Option<&Subresource> {
@@ -156,8 +178,7 @@ impl Kind {
 
 fn typed<S: Shape>(object: Draft<S>) -> Map {
     let mut object = object.into_map();
-    object.insert("apiVersion", S::TYPE.api_version);
-    object.insert("kind", S::TYPE.kind);
+    Type::of::<S>().label(&mut object);
     object
 }
 
@@ -214,7 +235,7 @@ impl<T: Strategy> Rules for Typed<T> {
     }
 
     fn headings(&self) -> Vec<Heading> {
-        self.columns().iter().map(|column| column.heading).collect()
+        self.columns().iter().map(|column| column.heading.clone()).collect()
     }
 
     fn row(&self, object: &Map, now: Timestamp) -> Row {

@@ -31,10 +31,11 @@ mod strategy;
 pub mod table;
 #[cfg(test)]
 mod testing;
+mod type_;
 
 pub use certificates::requested_organizations;
 pub use core::service;
-pub use kind::{Action, Conversion, Kind, Rules, ScaleRules, Subresource, UpdateRules};
+pub use kind::{Action, Conversion, Kind, Names, Rules, ScaleRules, Subresource, UpdateRules};
 pub use networking::INGRESS_CLASS_ANNOTATION;
 pub use problems::{Problems, Warnings};
 pub use scheduling::system_priority_classes;
@@ -42,6 +43,7 @@ pub use shared::metadata::{validate_any_metadata, validate_metadata_update};
 pub use shared::pod::MIRROR as MIRROR_ANNOTATION;
 pub use storage::is_default_storage_class;
 pub use strategy::{Context, Dependents, Nature, Resource, Scaled, Strategy, Subresources, Update, Version};
+pub use type_::Type;
 
 /// Every kind that is served.
 pub fn built_in() -> Vec<Kind> {

@@ -118,11 +118,11 @@ pub struct Context<'a> {
 /// How a kind is named and how its verbs differ from the usual.
 #[derive(Clone, Copy, Debug)]
 pub struct Resource {
-    pub plural: &'static str,
+    pub(crate) plural: &'static str,
     pub namespaced: bool,
     pub nature: Nature,
-    pub short_names: &'static [&'static str],
-    pub categories: &'static [&'static str],
+    pub(crate) short_names: &'static [&'static str],
+    pub(crate) categories: &'static [&'static str],
     /// What a write to the object itself can change.
     pub scope: Scope,
     /// An update of an object that does not exist creates it.
@@ -137,8 +137,7 @@ pub struct Resource {
     pub dependents: Dependents,
     /// A warning for a delete that does not say what becomes of dependents.
     pub default_policy_warning: Option<&'static str>,
-    /// A warning for every request about this kind, even a read.
-    pub deprecation: Option<&'static str>,
+    pub(crate) deprecation: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

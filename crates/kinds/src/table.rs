@@ -3,16 +3,16 @@
 use coracle_api::meta::v1::shape::PartialObjectMetadata;
 use coracle_api::{Shape, View};
 use coracle_object::time::{self, Precision};
-use coracle_object::{Map, Value};
+use coracle_object::{Map, Text, Value};
 use jiff::Timestamp;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Heading {
-    pub name: &'static str,
+    pub name: Text,
     /// An OpenAPI type.
-    pub type_: &'static str,
-    pub format: &'static str,
-    pub description: &'static str,
+    pub type_: Text,
+    pub format: Text,
+    pub description: Text,
     /// Above 0, the column shows only with `-o wide`.
     pub priority: i32,
 }
@@ -64,7 +64,8 @@ impl<S: Shape> Column<S> {
         description: &'static str,
         cell: impl Fn(View<'_, S>, Timestamp) -> Value + Send + Sync + 'static,
     ) -> Self {
-        Self { heading: Heading { name, type_, format: "", description, priority: 0 }, cell: Box::new(cell) }
+        let [name, type_, format, description] = [name, type_, "", description].map(Text::new_static);
+        Self { heading: Heading { name, type_, format, description, priority: 0 }, cell: Box::new(cell) }
     }
 
     pub fn name() -> Self {
@@ -85,7 +86,7 @@ impl<S: Shape> Column<S> {
 
     /// Its cells are names, which kubectl may put a kind in front of.
     pub fn of_names(mut self) -> Self {
-        self.heading.format = "name";
+        self.heading.format = "name".into();
         self
     }
 
@@ -97,7 +98,7 @@ impl<S: Shape> Column<S> {
 
     /// For a column whose heading upstream gives another type than its cells have.
     pub fn declared_as(mut self, type_: &'static str) -> Self {
-        self.heading.type_ = type_;
+        self.heading.type_ = type_.into();
         self
     }
 }

@@ -1,8 +1,7 @@
 //! Runs a kind's hooks in the pipeline's order, on objects written as YAML.
 
 use coracle_api::AnyObjectDraft;
-use coracle_object::schema::Link;
-use coracle_object::{Map, Oddities, Value, conform_record, map, yaml};
+use coracle_object::{Map, Oddities, Value, map, yaml};
 use coracle_policy::User;
 use jiff::Timestamp;
 
@@ -54,7 +53,7 @@ impl Trial {
         let mut oddities = Oddities::default();
         let loose = Some(yaml::parse(text.as_bytes(), &mut oddities).unwrap()).filter(|value| !value.is_null());
         let loose = loose.unwrap_or(map! {}.into());
-        let mut object = conform_record(&loose, &Link::Static(self.kind.record), &mut oddities).unwrap();
+        let mut object = self.kind.type_.conform(&loose, &mut oddities).unwrap();
         assert_eq!(oddities.notes(), [""; 0]);
         let metadata = AnyObjectDraft::over(&mut object).metadata();
         metadata.name().or("a");

@@ -16,6 +16,11 @@ pub trait Versions: Sync {
 
     /// `object` may be loose. The result conforms to the record of `to`.
     fn convert(&self, object: &Map, from: &str, to: &str) -> Map;
+
+    /// The keys that lead to the count which `scale` sets, if they are not `spec` and `replicas`.
+    fn replicas_path(&self, _api_version: &str) -> Option<&[Text]> {
+        None
+    }
 }
 
 /// A version other than the writer's, which some entry is in.

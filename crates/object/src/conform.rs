@@ -67,7 +67,7 @@ impl Conformer<'_> {
         Ok(match (schema, value) {
             (Schema::Bytes, Value::Null) => "".into(),
             (_, Value::Null) => schema.zero().clone(),
-            (Schema::Json(_), Value::Raw(_)) => value.clone(),
+            (Schema::Any, _) | (Schema::Json(_), Value::Raw(_)) => value.clone(),
             (Schema::Json(_), _) => Value::Raw(value.to_string().into()),
             (_, Value::Raw(_)) => self.value(&value.parsed(), schema, path)?,
             (Schema::Record(record), Value::Map(map)) => self.record(map, record, path)?.into(),
@@ -161,7 +161,7 @@ fn expectation(schema: &Schema) -> &'static str {
         Schema::Time | Schema::MicroTime => "a time",
         Schema::IntOrText => "an integer or a string",
         Schema::List(_) => "an array",
-        Schema::Json(_) | Schema::Map(_) | Schema::Record(_) | Schema::Either(_) => "an object",
+        Schema::Any | Schema::Json(_) | Schema::Map(_) | Schema::Record(_) | Schema::Either(_) => "an object",
     }
 }
 

@@ -176,6 +176,12 @@ impl Map {
         entries.values.get(entries.keys.find(key)?)
     }
 
+    /// The value that `keys` lead to, through maps.
+    pub fn at(&self, keys: &[Text]) -> Option<&Value> {
+        let (first, rest) = keys.split_first()?;
+        rest.iter().try_fold(self.get(first)?, |value, key| value.get(key))
+    }
+
     pub fn contains_key(&self, key: &str) -> bool {
         self.get(key).is_some()
     }

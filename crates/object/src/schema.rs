@@ -50,6 +50,8 @@ pub enum Schema {
     IntOrText,
     /// Any JSON, held as [`Value::Raw`]. The name is its OpenAPI definition's.
     Json(&'static str),
+    /// Any value, which a custom resource keeps as it is. Its maps are owned key by key, and its lists whole.
+    Any,
     List(Link<ListSchema>),
     Map(Link<MapSchema>),
     Record(Link<Record>),
@@ -86,6 +88,8 @@ pub struct Record {
     pub name: &'static str,
     /// In name order.
     pub fields: Link<[Field]>,
+    /// The schema of every other key, if it may have others. Only a custom resource's records may.
+    pub others: Option<Schema>,
     /// Owned whole, not field by field.
     pub atomic: bool,
     pub layout: Layout,
@@ -108,7 +112,7 @@ pub struct Field {
     pub atomic: Option<bool>,
     pub patch: PatchStrategy,
     /// The default that OpenAPI states, as JSON. It stands in for a list key that an item leaves out.
-    pub default: Option<&'static str>,
+    pub default: Option<Text>,
     pub required: bool,
     /// The values that OpenAPI lists for this text, or for the texts in this list or map.
     pub choices: &'static [&'static str],
@@ -201,7 +205,7 @@ impl Field {
 
 impl Record {
     pub const fn new(name: &'static str, fields: Link<[Field]>) -> Self {
-        Self { name, fields, atomic: false, layout: Layout::NONE, extensions: None }
+        Self { name, fields, others: None, atomic: false, layout: Layout::NONE, extensions: None }
     }
 
     pub fn index_of(&self, name: &str) -> Option<usize> {
@@ -214,7 +218,14 @@ impl Record {
 
     /// Whether two values of this record mean the same.
     pub fn same(&self, a: &Map, b: &Map) -> bool {
-        a.is(b) || self.fields.iter().enumerate().all(|(i, field)| field.same(a.field(self, i), b.field(self, i)))
+        a.is(b)
+            || self.fields.iter().enumerate().all(|(i, field)| field.same(a.field(self, i), b.field(self, i)))
+                && (self.others.is_none() || self.others_in(a).eq(self.others_in(b)))
+    }
+
+    /// The entries of `map` that are not among the fields.
+    pub fn others_in<'a>(&self, map: &'a Map) -> impl Iterator<Item = (&'a Text, &'a Value)> {
+        map.iter().filter(|(key, _)| self.index_of(key).is_none())
     }
 }
 
@@ -235,7 +246,7 @@ impl Schema {
             Self::Quantity => &QUANTITY,
             Self::Record(_) => &RECORD,
             Self::Bytes | Self::Time | Self::MicroTime | Self::Json(_) => &NULL,
-            Self::List(_) | Self::Map(_) | Self::Either(_) => &NULL,
+            Self::Any | Self::List(_) | Self::Map(_) | Self::Either(_) => &NULL,
         }
     }
 

@@ -84,6 +84,11 @@ impl Value {
         }
     }
 
+    /// The value that `keys` lead to, to write to. It and the maps on the way are made if they are missing.
+    pub fn slot_at(&mut self, keys: &[Text]) -> &mut Value {
+        keys.iter().fold(self, |value, key| value.make_map().slot(key))
+    }
+
     /// This value as a list to write to. Anything else is first replaced by an empty list.
     pub fn make_list(&mut self) -> &mut Vec<Value> {
         match self {

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use coracle_api::Shape;
 use coracle_api::autoscaling::v1::shape::Scale;
-use coracle_kinds::{Action, Kind, Nature};
+use coracle_kinds::{Action, Kind, Nature, Type};
 use coracle_object::protobuf::TypeMeta;
-use coracle_object::schema::Record;
-use coracle_object::{Map, Qualified};
+use coracle_object::{Map, Qualified, Text};
 use coracle_store::{CollectionId, Store};
 use foldhash::HashMap;
 
@@ -49,8 +48,7 @@ pub struct Endpoint {
     /// Empty for the resource itself.
     pub subresource: &'static str,
     /// The kind that is sent and received here, which for a subresource may not be the resource's.
-    pub type_meta: TypeMeta<'static>,
-    pub record: &'static Record,
+    pub type_: Type,
     /// In alphabetical order.
     pub verbs: Vec<Verb>,
     pub(crate) handler: Handler,
@@ -67,14 +65,15 @@ pub(crate) enum Handler {
 
 impl Endpoint {
     pub(crate) fn of<S: Shape>(subresource: &'static str, verbs: &[Verb], handler: Handler) -> Self {
-        Self { subresource, type_meta: S::TYPE, record: S::RECORD, verbs: verbs.into(), handler }
+        Self { subresource, type_: Type::of::<S>(), verbs: verbs.into(), handler }
     }
 
     /// Whether a body that says it is a `stated` may be sent here. It need not say.
     pub fn accepts(&self, stated: TypeMeta<'_>) -> bool {
         let older = if let Handler::Operation(operation) = &self.handler { operation.older_versions() } else { &[] };
-        ["", self.type_meta.kind].contains(&stated.kind)
-            && (["", self.type_meta.api_version].contains(&stated.api_version) || older.contains(&stated.api_version))
+        ["", self.type_.meta().kind].contains(&stated.kind)
+            && (["", self.type_.meta().api_version].contains(&stated.api_version)
+                || older.contains(&stated.api_version))
     }
 
     /// Whether it leads to a node, and takes no object.
@@ -90,6 +89,8 @@ pub struct Served {
     /// The resource itself comes first.
     pub endpoints: Vec<Endpoint>,
     pub(crate) fields_stamp: u32,
+    /// Tells this version of the kind, as it is now defined, from every other over the same collection.
+    pub edition: Text,
     /// Set if the kind is served in more than one version.
     pub(crate) family: Option<Family>,
     pub(crate) hook: Option<Box<dyn Hook>>,
@@ -98,13 +99,8 @@ pub struct Served {
 impl Served {
     fn new(kind: Kind, family: Option<Family>, store: &Store) -> Self {
         use Verb::{Create, Delete, DeleteCollection, Get, List, Patch, Update, Watch};
-        let endpoint = |verbs| Endpoint {
-            subresource: "",
-            type_meta: kind.type_meta,
-            record: kind.record,
-            verbs,
-            handler: Handler::Pipeline,
-        };
+        let endpoint =
+            |verbs| Endpoint { subresource: "", type_: kind.type_.clone(), verbs, handler: Handler::Pipeline };
         let mut verbs = vec![Create, Delete, DeleteCollection, Get, List, Patch, Update, Watch];
         verbs.retain(|verb| *verb != DeleteCollection || kind.resource.deletes_collections);
 
@@ -120,9 +116,10 @@ impl Served {
         // FNV-1a, since this is stored and must never change.
         let names = kind.selectable.iter().flat_map(|name| name.bytes().chain([0]));
         let fields_stamp = names.fold(0x811C_9DC5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-        let group = kind.stored_type().api_version.split_once('/').map_or("", |(group, _)| group);
-        let collection = store.collection(&Qualified { name: kind.resource.plural, group }.to_string());
-        Self { collection, endpoints, fields_stamp, family, hook: hooks::hook(&kind), kind }
+        let group = kind.hub().meta().api_version.split_once('/').map_or("", |(group, _)| group);
+        let collection = store.collection(&Qualified { name: kind.plural(), group }.to_string());
+        let edition = kind.type_.meta().api_version.into();
+        Self { collection, endpoints, fields_stamp, edition, family, hook: hooks::hook(&kind), kind }
     }
 
     pub fn endpoint(&self, subresource: &str) -> Option<&Endpoint> {
@@ -131,7 +128,7 @@ impl Served {
 
     /// Whether its objects are stored as `S`, which is how admission and hooks see them.
     pub fn is<S: Shape>(&self) -> bool {
-        std::ptr::eq(self.stored_record(), S::RECORD)
+        self.hub().is::<S>()
     }
 }
 
@@ -146,7 +143,7 @@ impl Deref for Served {
 pub struct Catalog {
     all: Vec<Arc<Served>>,
     /// By plural and by kind. The two never clash, since only a kind has a capital.
-    by_name: HashMap<&'static str, Vec<Arc<Served>>>,
+    by_name: HashMap<Text, Vec<Arc<Served>>>,
 }
 
 impl Catalog {
@@ -157,8 +154,8 @@ impl Catalog {
         let all: Vec<_> = all.collect();
         let mut by_name: HashMap<_, Vec<_>> = HashMap::default();
         for served in &all {
-            for name in [served.resource.plural, served.type_meta.kind] {
-                by_name.entry(name).or_default().push(served.clone());
+            for name in [served.plural(), served.type_.meta().kind] {
+                by_name.entry(Text::new(name)).or_default().push(served.clone());
             }
         }
         Self { all, by_name }
@@ -179,11 +176,11 @@ impl Catalog {
 
     pub fn by_resource(&self, group: &str, version: &str, plural: &str) -> Option<&Arc<Served>> {
         self.named(plural)
-            .find(|served| (served.resource.plural, served.group(), served.version()) == (plural, group, version))
+            .find(|served| (served.plural(), served.group(), served.version()) == (plural, group, version))
     }
 
     pub fn by_type(&self, type_meta: TypeMeta<'_>) -> Option<&Arc<Served>> {
-        self.named(type_meta.kind).find(|served| served.type_meta == type_meta)
+        self.named(type_meta.kind).find(|served| served.type_.meta() == type_meta)
     }
 
     pub fn by_collection(&self, collection: CollectionId) -> Option<&Arc<Served>> {

@@ -2,8 +2,9 @@
 
 use coracle_api::meta::v1::shape::PartialObjectMetadata;
 use coracle_api::{AnyObject, AnyObjectDraft, Shape};
+use coracle_kinds::Type;
 use coracle_object::protobuf::wire::{self, Reader};
-use coracle_object::protobuf::{self, Source, TypeMeta};
+use coracle_object::protobuf::{self, Source};
 use coracle_object::{Map, Status, Text, ToText};
 use coracle_store::{Header, HeaderParts, Object, Owner, Revision};
 
@@ -13,21 +14,20 @@ use crate::Served;
 const METADATA: u32 = 1;
 const RESOURCE_VERSION: u32 = 6;
 
-pub(crate) fn set_type(object: &mut Map, type_meta: TypeMeta<'static>) {
-    let object = AnyObjectDraft::over(object);
-    object.api_version().set(Text::new_static(type_meta.api_version));
-    object.kind().set(Text::new_static(type_meta.kind));
-}
-
 impl Served {
     /// The object in the version that it is stored in.
     pub fn decode(&self, stored: &Object) -> Result<Map, Status> {
-        let mut object = protobuf::decode(stored.body(), self.stored_record(), Source::Store)
-            .map_err(|cause| unreadable(stored, cause))?;
-        set_type(&mut object, self.stored_type());
+        let mut object = self.unpack(stored).map_err(|cause| unreadable(stored, cause))?;
+        self.hub().label(&mut object);
         let version = (stored.revision() > 0).then(|| stored.revision().to_smolstr());
         AnyObjectDraft::over(&mut object).metadata().resource_version().set(version);
         Ok(object)
+    }
+
+    fn unpack(&self, stored: &Object) -> Result<Map, protobuf::DecodeError> {
+        match self.hub() {
+            Type::BuiltIn(_, record) => protobuf::decode(stored.body(), record, Source::Store),
+        }
     }
 
     /// Its `metadata.finalizers`, which are read once and without decoding the rest of it.
@@ -65,7 +65,7 @@ impl Served {
             fields_stamp: self.fields_stamp,
             is_being_deleted: metadata.is_being_deleted(),
         });
-        Object::new(self.collection, header, &protobuf::to_vec(object, self.stored_record()))
+        Object::new(self.collection, header, &protobuf::to_vec(object, self.hub().record()))
     }
 
     /// The object's protobuf message in this version, with `revision` as its resourceVersion.
@@ -73,8 +73,8 @@ impl Served {
         /// A built-in kind has at most one version besides the stored one.
         struct Converted(Box<[u8]>);
         let convert = || {
-            let object = protobuf::decode(stored.body(), self.stored_record(), Source::Store).unwrap_or_default();
-            Converted(protobuf::to_vec(&self.as_served(&object), self.record).into())
+            let object = self.unpack(stored).unwrap_or_default();
+            Converted(protobuf::to_vec(&self.as_served(&object), self.type_.record()).into())
         };
         let body = if self.conversion.is_some() { &stored.memo(convert).0 } else { stored.body() };
         Message::of(body, revision).map_err(|cause| unreadable(stored, cause))
@@ -82,7 +82,7 @@ impl Served {
 
     /// An object of the stored version, in this one.
     pub(crate) fn as_served(&self, object: &Map) -> Map {
-        self.conversion.map_or_else(|| object.clone(), |conversion| (conversion.from_stored)(object))
+        self.conversion.as_ref().map_or_else(|| object.clone(), |conversion| (conversion.from_stored)(object))
     }
 }
 

@@ -38,7 +38,7 @@ pub struct Registry {
     store: Arc<Store>,
     clock: Clock,
     settings: Settings,
-    catalog: Arc<Catalog>,
+    built_in: Arc<Catalog>,
     admission: Vec<Box<dyn admission::Plugin>>,
     /// Who the server is when it writes for itself.
     own_user: User,
@@ -47,10 +47,10 @@ pub struct Registry {
 impl Registry {
     /// Call [`Registry::bootstrap`] before serving it.
     pub fn new(store: Store, clock: Clock, settings: Settings) -> Arc<Self> {
-        let catalog = Arc::new(Catalog::built_in(&store));
+        let built_in = Arc::new(Catalog::built_in(&store));
         let admission = settings.admission_plugins.make();
         let own_user = User::authenticated("system:apiserver", [User::MASTERS]);
-        Arc::new(Self { store: Arc::new(store), clock, settings, catalog, admission, own_user })
+        Arc::new(Self { store: Arc::new(store), clock, settings, built_in, admission, own_user })
     }
 
     /// For reading. Writes go through the verbs.
@@ -67,6 +67,6 @@ impl Registry {
     }
 
     pub fn catalog(&self) -> Arc<Catalog> {
-        self.catalog.clone()
+        self.built_in.clone()
     }
 }

@@ -3,9 +3,8 @@ use std::sync::Arc;
 
 use coracle_api::Shape;
 use coracle_api::meta::v1::shape::Status as StatusShape;
-use coracle_kinds::Warnings;
+use coracle_kinds::{Type, Warnings};
 use coracle_object::protobuf::TypeMeta;
-use coracle_object::schema::Record;
 use coracle_object::{Details, Map, Oddities, Status, map};
 use coracle_policy::User;
 use coracle_store::Object;
@@ -91,7 +90,7 @@ impl<'a> Request<'a> {
 impl Registry {
     /// A request that the server makes for itself.
     pub(crate) fn own_request<'a, S: Shape>(&'a self, namespace: &'a str, name: &'a str) -> Request<'a> {
-        self.own_request_to(self.catalog.of::<S>(), namespace, name)
+        self.own_request_to(self.built_in.of::<S>(), namespace, name)
     }
 
     pub(crate) fn own_request_to<'a>(&'a self, served: &'a Served, namespace: &'a str, name: &'a str) -> Request<'a> {
@@ -104,20 +103,20 @@ pub enum Reply {
     /// An object of the request's kind.
     Object(Arc<Object>),
     /// Something that is not stored, such as a `Scale` or a `Status`.
-    Value { type_meta: TypeMeta<'static>, record: &'static Record, value: Map },
+    Value(Type, Map),
 }
 
 impl Reply {
     /// Every group serves a `Status` as `v1`.
-    pub const STATUS: TypeMeta<'static> = TypeMeta { api_version: "v1", kind: "Status" };
+    pub const STATUS: Type = Type::BuiltIn(TypeMeta { api_version: "v1", kind: "Status" }, StatusShape::RECORD);
 
     pub fn of<S: Shape>(value: Map) -> Self {
-        Self::Value { type_meta: S::TYPE, record: S::RECORD, value }
+        Self::Value(Type::of::<S>(), value)
     }
 
     pub(crate) fn success(code: Option<u16>, details: Option<Details>) -> Self {
         let value = map! { "status": "Success", "code": code, "details": details.map(|details| details.to_map()) };
-        Self::Value { type_meta: Self::STATUS, record: StatusShape::RECORD, value }
+        Self::Value(Self::STATUS, value)
     }
 
     pub fn object(&self) -> Option<&Arc<Object>> {

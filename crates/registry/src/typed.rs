@@ -91,7 +91,7 @@ pub struct Objects<S> {
 
 impl Registry {
     pub fn objects<S: Shape>(&self) -> Objects<S> {
-        Objects { store: self.store.clone(), served: self.catalog.of::<S>().clone(), shape: PhantomData }
+        Objects { store: self.store.clone(), served: self.built_in.of::<S>().clone(), shape: PhantomData }
     }
 }
 

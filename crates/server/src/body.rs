@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use coracle_kinds::Type;
 use coracle_object::protobuf::{self, Source, TypeMeta};
-use coracle_object::schema::{Link, Record};
-use coracle_object::{Map, Oddities, Reason, Status, Value, conform_record, json, yaml};
+use coracle_object::{Map, Oddities, Reason, Status, Value, json, yaml};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use tokio::time::timeout;
@@ -60,7 +60,7 @@ pub(crate) fn media_of(content_type: &str) -> Result<Media, Status> {
 pub(crate) fn decode(
     body: &[u8],
     media: Media,
-    record: &'static Record,
+    type_: &Type,
     accepts: impl Fn(TypeMeta<'_>) -> bool,
 ) -> Result<(Map, Oddities), String> {
     let check = |stated: TypeMeta<'_>| match accepts(stated) {
@@ -74,6 +74,7 @@ pub(crate) fn decode(
         Media::Protobuf => {
             let (stated, message) = protobuf::unwrap(body).map_err(|error| error.to_string())?;
             check(stated)?;
+            let record = type_.message().ok_or("a custom resource cannot be sent as protobuf")?;
             return Ok((
                 protobuf::decode(message, record, Source::Client).map_err(|error| error.to_string())?,
                 oddities,
@@ -85,7 +86,6 @@ pub(crate) fn decode(
     }
     let stated = |key| loose.get(key).and_then(Value::as_str).unwrap_or_default();
     check(TypeMeta { api_version: stated("apiVersion"), kind: stated("kind") })?;
-    let object =
-        conform_record(&loose, &Link::Static(record), &mut oddities).map_err(|mismatch| mismatch.to_string())?;
+    let object = type_.conform(&loose, &mut oddities).map_err(|mismatch| mismatch.to_string())?;
     Ok((object, oddities))
 }

@@ -32,7 +32,7 @@ fn arbitrary(schema: &Schema, depth: u32, random: &mut Rng) -> Value {
         Schema::Time => pick(&[r#""1970-01-01T00:00:00Z""#, r#""1960-05-06T07:08:09+01:00""#]),
         Schema::MicroTime => pick(&[r#""2025-01-02T03:04:05.000006Z""#, r#""1969-12-31T23:59:59.500000Z""#]),
         Schema::IntOrText => pick(&["0", "-8", r#""""#, r#""web""#]),
-        Schema::Json(_) => pick(&["{}", r#"{"a":[1,null,"b"]}"#, "false"]),
+        Schema::Any | Schema::Json(_) => pick(&["{}", r#"{"a":[1,null,"b"]}"#, "false"]),
         Schema::List(list) => (0..random.u8(1..3)).map(|_| arbitrary(&list.items, depth, random)).collect(),
         Schema::Map(map) => Map::from_iter(["", "b"].map(|key| (key, arbitrary(&map.values, depth, random)))).into(),
         Schema::Record(record) => arbitrary_record(record, depth, random).into(),

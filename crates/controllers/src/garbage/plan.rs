@@ -43,7 +43,7 @@ pub(super) fn plan(case: &Case<'_>) -> Plan {
     let notices = misplaced.map(|(Owner { kind, name, uid, .. }, _)| {
         let message =
             format!("Its owner, {kind} {name} ({uid}), is not in the namespace {:?}.", case.object.namespace());
-        Notice::warning(case.served.type_meta, case.object, "OwnerRefInvalidNamespace", message)
+        Notice::warning(case.served.type_.meta(), case.object, "OwnerRefInvalidNamespace", message)
     });
     Plan { notices: notices.collect(), ..action(case).into_iter().collect() }
 }
@@ -84,12 +84,12 @@ fn action(case: &Case<'_>) -> Option<Action> {
 fn edit(case: &Case<'_>, change: impl FnOnce(&mut ObjectMetaDraft)) -> Option<Action> {
     let mut object = case.served.decode(case.object).ok()?;
     change(AnyObjectDraft::over(&mut object).metadata());
-    Some(Action::Update { kind: case.served.type_meta, subresource: "", object })
+    Some(Action::Update { kind: case.served.type_.clone(), subresource: "", object })
 }
 
 /// This revision only, since the next may have found an owner.
 fn delete(case: &Case<'_>, policy: &str) -> Action {
-    Action::delete_with(case.served.type_meta, Name::of(case.object), case.object.uid(), |options| {
+    Action::delete_with(case.served.type_.clone(), Name::of(case.object), case.object.uid(), |options| {
         options.propagation_policy().set(policy);
         options.preconditions().edit().resource_version().set(case.object.revision().to_smolstr());
     })

@@ -51,7 +51,7 @@ pub(super) fn plan(
 fn deletes(Content { served, objects }: &Content) -> impl Iterator<Item = Action> {
     let untouched = objects.iter().filter(|object| !object.is_being_deleted());
     untouched.take(BURST.max(objects.len() / SHARE)).map(|object| {
-        Action::delete_with(served.type_meta, Name::of(object), object.uid(), |options| {
+        Action::delete_with(served.type_.clone(), Name::of(object), object.uid(), |options| {
             options.propagation_policy().set("Background");
         })
     })

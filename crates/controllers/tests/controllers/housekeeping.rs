@@ -29,7 +29,7 @@ async fn a_namespace_loses_its_pods_first_and_goes_with_its_last_object() {
     assert_eq!((is_going(), &*conditions()), (false, ""));
 
     let pod = world.registry.objects::<Pod>().all().remove(0);
-    let stop = Action::delete_with(pod.served().type_meta, coracle_control::Name::of(&pod), pod.uid(), |options| {
+    let stop = Action::delete_with(pod.served().type_.clone(), coracle_control::Name::of(&pod), pod.uid(), |options| {
         options.grace_period_seconds().set(0_i64);
     });
     world.perform(stop).await.unwrap();
@@ -41,7 +41,7 @@ async fn a_namespace_loses_its_pods_first_and_goes_with_its_last_object() {
     assert!(world.get::<Namespace>("doomed").is_none());
     let store = world.registry.store();
     for served in world.registry.catalog().all() {
-        assert_eq!(store.snapshot(served.collection).count(Some("doomed")), 0, "{}", served.resource.plural);
+        assert_eq!(store.snapshot(served.collection).count(Some("doomed")), 0, "{}", served.plural());
     }
 }
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use coracle_object::protobuf::TypeMeta;
-use coracle_object::schema::Link;
 use coracle_object::{Oddities, Text, Value, conform_record};
 use coracle_policy::User;
 use coracle_registry::{Patch, Registry, Request, Served};
@@ -86,7 +85,7 @@ impl Manifest {
     /// The pipeline would refuse the same, but could not say at which field.
     fn check_fields(&self, served: &Served) -> Result<()> {
         let mut oddities = Oddities::default();
-        let conformed = conform_record(&self.object.clone().into(), &Link::Static(served.record), &mut oddities);
+        let conformed = served.type_.conform(&self.object.clone().into(), &mut oddities);
         conformed.map_err(|mismatch| self.error(&mismatch.path, &mismatch))?;
         match oddities.notes().first() {
             Some(note) => Err(self.error(note.split('"').nth(1).unwrap_or_default(), note)),

@@ -65,7 +65,7 @@ pub(crate) async fn follow(registry: &Registry, applied: &[Applied]) {
 /// `None` for what is not a workload.
 fn progress_of(registry: &Registry, object: &Applied) -> Option<Progress> {
     let stored = registry.store().get(object.served.collection, &object.namespace, &object.name)?;
-    progress(object.served.type_meta.kind, &object.served.decode(&stored).ok()?)
+    progress(object.served.type_.meta().kind, &object.served.decode(&stored).ok()?)
 }
 
 /// These kinds share the names of the fields that are read, so one view serves several.

@@ -19,7 +19,7 @@ fn check_record(record: &Record, map: &Map, path: Path<'_>) -> Result<(), String
     map.iter().try_for_each(|(key, value)| match record.field(key) {
         Some(field) => check_value(&field.schema, value, path.key(key)),
         // OpenAPI reads an object without properties as one that may have any.
-        None if record.fields.is_empty() => Ok(()),
+        None if record.fields.is_empty() || record.others.is_some() => Ok(()),
         None => Err(fault(path.key(key), "field not declared in schema")),
     })
 }

@@ -56,12 +56,13 @@ impl Comparer {
         let below = match shape {
             Shape::Leaf(_) => Change::default(),
             Shape::Record(record) => self.records(record, old_map, new_map, reach)?,
-            Shape::Map(values) => self.maps(values, old_map, new_map, reach)?,
+            Shape::Map(_) => self.maps(shape, old_map, new_map, reach)?,
             Shape::List(list) => self.lists(list, old, new, reach)?,
         };
         let is_written = match (shape, old, new) {
             (_, None, _) => true,
             (Shape::Leaf(schema), Some(old), Some(new)) => !self.same_json(schema, old, new),
+            (_, Some(old), Some(new)) if shape.is_leaf_for(old) || shape.is_leaf_for(new) => old != new,
             // With nothing in it, a map or list is a leaf, and not equal to null.
             (_, Some(Value::Null), Some(other)) | (_, Some(other), Some(Value::Null)) => self.is_hollow(shape, other),
             _ => false,
@@ -70,6 +71,9 @@ impl Comparer {
     }
 
     fn records(self, record: &Record, old: Option<&Map>, new: Option<&Map>, reach: Reach) -> Result<Change, Keyless> {
+        if record.others.is_some() {
+            return self.maps(Shape::Record(record), old, new, reach);
+        }
         let mut change = Change::default();
         if old.zip(new).is_some_and(|(old, new)| old.is(new)) {
             return Ok(change);
@@ -86,15 +90,15 @@ impl Comparer {
         Ok(change)
     }
 
-    fn maps(self, values: &Schema, old: Option<&Map>, new: Option<&Map>, reach: Reach) -> Result<Change, Keyless> {
+    fn maps(self, shape: Shape<'_>, old: Option<&Map>, new: Option<&Map>, reach: Reach) -> Result<Change, Keyless> {
         let (old, new, mut change) = (old.unwrap_or(Map::empty()), new.unwrap_or(Map::empty()), Change::default());
         if old.is(new) {
             return Ok(change);
         }
         for (key, pair) in paired(old, new) {
-            if let Some(reach) = reach.field(key) {
+            if let Some((inner, reach)) = shape.under(key).zip(reach.field(key)) {
                 let (old, new) = pair.left_and_right();
-                change.push(|| Step::Field(key.clone()), self.values(Shape::of(values), old, new, reach)?);
+                change.push(|| Step::Field(key.clone()), self.values(inner, old, new, reach)?);
             }
         }
         Ok(change)

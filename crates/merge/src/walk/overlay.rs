@@ -16,7 +16,7 @@ pub(crate) fn overlay(record: &Record, live: &Map, config: &Map) -> Result<Map, 
 
 /// Null replaces a leaf, but takes nothing out of a map or a list.
 fn overlay_value(shape: Option<Shape<'_>>, live: &Value, config: &Value) -> Result<Value, Keyless> {
-    Ok(match (shape, live) {
+    Ok(match (shape.filter(|shape| !shape.is_leaf_for(config)), live) {
         (Some(shape @ (Shape::Record(_) | Shape::Map(_))), Value::Map(live)) if !live.is_empty() => {
             overlay_map(shape, live, config.as_map().unwrap_or(Map::empty()))?.into()
         }

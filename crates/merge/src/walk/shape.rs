@@ -24,6 +24,7 @@ impl<'a> Shape<'a> {
         match schema {
             Schema::Record(record) if !record.atomic => Self::Record(record),
             Schema::Map(map) if !map.atomic => Self::Map(&map.values),
+            Schema::Any => Self::Map(schema),
             Schema::List(list) if !matches!(list.identity, Identity::Atomic) => Self::List(list),
             _ => Self::Leaf(schema),
         }
@@ -41,9 +42,19 @@ impl<'a> Shape<'a> {
     /// The shape under `key`, if a record or a map may have that key.
     pub(super) fn under(self, key: &str) -> Option<Self> {
         match self {
-            Self::Record(record) => record.field(key).map(Self::of_field),
+            Self::Record(record) => record.field(key).map(Self::of_field).or(record.others.as_ref().map(Self::of)),
             Self::Map(values) => Some(Self::of(values)),
             Self::Leaf(_) | Self::List(_) => None,
+        }
+    }
+
+    /// Whether `value` is owned whole. Where a custom resource allows anything, a map's place may hold something else.
+    #[inline]
+    pub(super) fn is_leaf_for(self, value: &Value) -> bool {
+        match self {
+            Self::Leaf(_) => true,
+            Self::Record(_) | Self::Map(_) => !matches!(value, Value::Null | Value::Map(_)),
+            Self::List(_) => false,
         }
     }
 
@@ -78,7 +89,9 @@ fn key_of(item: &Map, name: &str, schema: &Schema, form: Form) -> Option<Value> 
     let Schema::Record(record) = schema else { return item.get(name).cloned() };
     let index = record.index_of(name)?;
     let field = &record.fields[index];
-    form.read(field, item.field(record, index)).cloned().or_else(|| json::parse(field.default?.as_bytes()).ok())
+    form.read(field, item.field(record, index))
+        .cloned()
+        .or_else(|| json::parse(field.default.as_ref()?.as_bytes()).ok())
 }
 
 /// The items with the step to each, in step order. Those with one step keep their order.

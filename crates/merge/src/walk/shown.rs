@@ -29,7 +29,8 @@ pub fn json_form(record: &Record, object: &Map) -> Map {
         let value = Form::Conformed.read(field, object.field(record, index))?;
         Some((field.name.clone(), json_form_of(&field.schema, value)))
     });
-    shown.collect()
+    let others = record.others.iter().flat_map(|_| record.others_in(object));
+    shown.chain(others.map(|(key, value)| (key.clone(), value.clone()))).collect()
 }
 
 pub(super) fn json_form_of(schema: &Schema, value: &Value) -> Value {

@@ -174,7 +174,7 @@ impl Transcoder<'_> {
                     (None, other) => self.one(Reader::new(message).field()?.1, other)?,
                 }
             }
-            Schema::Map(_) => return Err(DecodeError::WrongType),
+            Schema::Any | Schema::Map(_) => return Err(DecodeError::WrongType),
         }
         Ok(())
     }

@@ -131,7 +131,7 @@ impl Decoder {
             Schema::Record(Link::Static(record)) => self.record(datum.bytes()?, record)?.into(),
             Schema::List(list) => self.items(datum.bytes()?, 1, &list.items)?,
             Schema::Either(either) => self.either(datum.bytes()?, either)?,
-            Schema::Map(_) | Schema::Record(Link::Shared(_)) => return Err(DecodeError::WrongType),
+            Schema::Any | Schema::Map(_) | Schema::Record(Link::Shared(_)) => return Err(DecodeError::WrongType),
         })
     }
 

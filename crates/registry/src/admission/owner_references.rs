@@ -30,7 +30,7 @@ impl Plugin for OwnerPermissions {
         let request = attempt.request;
         let itself = Resource {
             group: request.served.group(),
-            resource: request.served.resource.plural,
+            resource: request.served.plural(),
             subresource: request.subresource(),
             namespace: request.namespace,
             name: request.name,
@@ -53,7 +53,7 @@ fn check_may_block(attempt: &Attempt<'_>, owner: OwnerReference<'_>) -> Result<(
     let (api_version, kind, catalog) = (*owner.api_version(), *owner.kind(), attempt.registry.catalog());
     let unknown = || format!("cannot set blockOwnerDeletion: the kind {kind} is not served in {api_version}");
     let served = catalog.by_type(TypeMeta { api_version, kind }).ok_or_else(unknown)?;
-    let (group, resource, name) = (served.group(), served.resource.plural, *owner.name());
+    let (group, resource, name) = (served.group(), served.plural(), *owner.name());
     let namespace = if served.resource.namespaced { attempt.request.namespace } else { "" };
     if may(attempt, "update", Resource { group, resource, namespace, name, ..anything }) {
         return Ok(());

@@ -30,7 +30,7 @@ impl Registry {
         for class in coracle_kinds::system_priority_classes() {
             ensure_typed(&mut batch, class)?;
         }
-        for (served, object) in table::objects(&self.catalog).map_err(Status::internal)? {
+        for (served, object) in table::objects(&self.built_in).map_err(Status::internal)? {
             ensure(&mut batch, served, object)?;
         }
         services::ensure(&mut batch)?;
@@ -46,7 +46,7 @@ enum Repair {
 }
 
 fn ensure_typed<S: Shape>(batch: &mut Batch<'_>, object: Draft<S>) -> Result<(), Status> {
-    ensure(batch, batch.registry.catalog.of::<S>(), object.into_map())
+    ensure(batch, batch.registry.built_in.of::<S>(), object.into_map())
 }
 
 fn ensure(batch: &mut Batch<'_>, served: &Served, wanted: Map) -> Result<(), Status> {
@@ -56,7 +56,7 @@ fn ensure(batch: &mut Batch<'_>, served: &Served, wanted: Map) -> Result<(), Sta
         return Ok(());
     };
     let old = served.decode(&stored)?;
-    let repair = match served.type_meta.kind {
+    let repair = match served.type_.meta().kind {
         "ClusterRole" | "Role" => rbac::repair_role(&old, &wanted),
         "ClusterRoleBinding" | "RoleBinding" => rbac::repair_binding(&old, &wanted),
         "FlowSchema" | "PriorityLevelConfiguration" => flow_control::repair(&old, &wanted),

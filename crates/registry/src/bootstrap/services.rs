@@ -7,13 +7,13 @@ use coracle_api::Shape;
 use coracle_api::core::v1::{ServiceDraft, shape::Service};
 use coracle_api::networking::v1::ServiceCIDRDraft;
 use coracle_api::networking::v1::shape::{IPAddress, ServiceCIDR};
+use coracle_kinds::Type;
 use coracle_kinds::service::{cluster_addresses, family_of};
 use coracle_merge::{Scope, Writer};
 use coracle_object::schema::Link;
 use coracle_object::{Oddities, Status, Text, conform_record};
 use jiff::Timestamp;
 
-use crate::codec::set_type;
 use crate::hooks::service::{ALLOCATOR, MANAGED_BY, claim_for, is_claim_of};
 use crate::write::Batch;
 
@@ -37,7 +37,7 @@ pub(super) fn ensure(batch: &mut Batch<'_>) -> Result<(), Status> {
 
 /// The stored ranges win over the settings, which can only add a second family to them.
 fn ensure_ranges(batch: &mut Batch<'_>) -> Result<(), Status> {
-    let (registry, served) = (batch.registry, batch.registry.catalog.of::<ServiceCIDR>());
+    let (registry, served) = (batch.registry, batch.registry.built_in.of::<ServiceCIDR>());
     let wanted: Vec<String> = registry.settings.service_ranges.iter().map(ToString::to_string).collect();
     let stored = registry.objects::<ServiceCIDR>().get("", NAME);
     let old = stored.as_ref().map(|stored| stored.decode());
@@ -72,7 +72,7 @@ fn ensure_ranges(batch: &mut Batch<'_>) -> Result<(), Status> {
 /// By an apply under upstream's manager, so that the condition has the owner that it has there.
 fn marked_ready(ranges: &ServiceCIDRDraft, now: Timestamp) -> Result<ServiceCIDRDraft, Status> {
     let mut config = ServiceCIDRDraft::new();
-    set_type(config.as_map_mut(), ServiceCIDR::TYPE);
+    Type::of::<ServiceCIDR>().label(config.as_map_mut());
     let ready = config.status().conditions().append();
     ready.type_().set("Ready");
     ready.status().set("True");
@@ -96,7 +96,7 @@ fn ensure_service(batch: &mut Batch<'_>, holders: &mut Holders) {
     }
     holders.insert(address, (NAMESPACE.into(), NAME.into()));
 
-    let (served, mut service) = (registry.catalog.of::<Service>(), ServiceDraft::new());
+    let (served, mut service) = (registry.built_in.of::<Service>(), ServiceDraft::new());
     service.metadata().namespace().set(NAMESPACE);
     service.metadata().name().set(NAME);
     service.metadata().labels().extend([("component", "apiserver"), ("provider", "kubernetes")]);
@@ -128,6 +128,6 @@ fn repair_claims(batch: &mut Batch<'_>, mut unclaimed: Holders) {
         }
     }
     for (address, (namespace, name)) in unclaimed {
-        batch.create(registry.catalog.of::<IPAddress>(), claim_for(address, &namespace, &name).into_map());
+        batch.create(registry.built_in.of::<IPAddress>(), claim_for(address, &namespace, &name).into_map());
     }
 }

@@ -4,8 +4,7 @@ use std::error::Error;
 
 use coracle_api::AnyObjectDraft;
 use coracle_object::protobuf::TypeMeta;
-use coracle_object::schema::Link;
-use coracle_object::{Map, Oddities, conform_record, json, map};
+use coracle_object::{Map, Oddities, json, map};
 
 use crate::{Catalog, Served};
 
@@ -38,8 +37,7 @@ pub(super) fn objects(catalog: &Catalog) -> Result<Vec<(&Served, Map)>, Box<dyn 
         }
     }
     for (served, object) in &mut objects {
-        *object =
-            conform_record(&std::mem::take(object).into(), &Link::Static(served.record), &mut Oddities::default())?;
+        *object = served.type_.conform(&std::mem::take(object).into(), &mut Oddities::default())?;
     }
     Ok(objects)
 }

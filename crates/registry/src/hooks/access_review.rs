@@ -29,8 +29,7 @@ impl Operation for ReviewAccess {
         status.allowed().set(permission.is_some());
         status.reason().set(permission.map(|permission| permission.to_string()));
         status.evaluation_error().set(doubts);
-        let (type_meta, record) = (request.endpoint.type_meta, request.endpoint.record);
-        Ok(Reply::Value { type_meta, record, value: review.into_map() })
+        Ok(Reply::Value(request.endpoint.type_.clone(), review.into_map()))
     }
 }
 

@@ -35,7 +35,7 @@ pub(super) struct BindByBody;
 #[async_trait]
 impl Operation for BindByBody {
     async fn perform(&self, registry: &Registry, request: &Request<'_>, body: Map) -> Result<Reply, Status> {
-        let (pods, name) = (registry.catalog.of::<shape::Pod>(), Binding::of(&body).metadata().name().to_string());
+        let (pods, name) = (registry.built_in.of::<shape::Pod>(), Binding::of(&body).metadata().name().to_string());
         let to_pod = Request::new(pods, request.namespace, &name, request.user, request.manager);
         Bind.perform(registry, &Request { is_dry_run: request.is_dry_run, ..to_pod }, body).await
     }

@@ -12,7 +12,7 @@ use crate::{Endpoint, Registry, Request, Verb};
 pub(super) fn endpoints(kind: &Kind) -> Vec<Endpoint> {
     const STREAM: &[Verb] = &[Create, Get];
     const PROXY: &[Verb] = &[Create, Delete, Get, Patch, Update];
-    match (kind.group(), kind.resource.plural) {
+    match (kind.group(), kind.plural()) {
         ("", "pods") => vec![
             endpoint::<shape::PodAttachOptions>("attach", STREAM),
             endpoint::<shape::PodExecOptions>("exec", STREAM),
@@ -43,7 +43,7 @@ impl Registry {
         }
         Status::bad_request(format_args!(
             "{}/{} needs a real node, and this cluster has none: simulated nodes run no containers",
-            request.served.resource.plural,
+            request.served.plural(),
             request.subresource()
         ))
     }

@@ -25,7 +25,7 @@ impl Hook for Escalation {
         old: Option<&Map>,
     ) -> Result<Option<Box<dyn Reservation>>, Status> {
         let only_collected =
-            |old: &Map| request.served.record.same(&without_ownership(object), &without_ownership(old));
+            |old: &Map| request.served.type_.record().same(&without_ownership(object), &without_ownership(old));
         if request.user.is_in(User::MASTERS) || old.is_some_and(only_collected) {
             return Ok(None);
         }
@@ -54,7 +54,7 @@ fn granted(
         let resource = rbac::Resource { group: GROUP, resource, subresource: "", namespace: request.namespace, name };
         registry.allows(request.user, &Access { verb, target: Target::Resource(resource) })
     };
-    let plural = request.served.resource.plural;
+    let plural = request.served.plural();
     if plural.ends_with("bindings") {
         let reference = ClusterRoleBinding::of(object).role_ref();
         let (resource, name) = (if reference.kind() == "Role" { "roles" } else { "clusterroles" }, *reference.name());

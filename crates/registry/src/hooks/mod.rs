@@ -25,7 +25,7 @@ use crate::catalog::Handler;
 use crate::{Endpoint, Registry, Reply, Request, Verb};
 
 pub(crate) fn hook(kind: &Kind) -> Option<Box<dyn Hook>> {
-    match (kind.group(), kind.resource.plural) {
+    match (kind.group(), kind.plural()) {
         ("", "services") => Some(Box::new(service::Allocator::default())),
         ("rbac.authorization.k8s.io", _) => Some(Box::new(escalation::Escalation)),
         ("resource.k8s.io", "resourceclaims" | "resourceclaimtemplates") => Some(Box::new(admin_access::AdminAccess)),
@@ -40,7 +40,7 @@ pub(crate) fn hook(kind: &Kind) -> Option<Box<dyn Hook>> {
 pub(crate) fn endpoints(kind: &Kind) -> Vec<Endpoint> {
     use access_review::{ReviewAccess, ReviewRules};
     use identity_review::{ReviewSelf, ReviewToken};
-    let mut endpoints = match (kind.group(), kind.resource.plural) {
+    let mut endpoints = match (kind.group(), kind.plural()) {
         ("", "bindings") => vec![endpoint::<shape::Binding>("", binding::BindByBody)],
         ("", "componentstatuses") => {
             let handler = Handler::Computed(component_status::all);

@@ -54,8 +54,9 @@ fn may_read(
 ) -> bool {
     let type_meta = kind.map(|kind| TypeMeta { api_version: *kind.api_version(), kind: *kind.kind() });
     let group = type_meta.map_or("*", |known| known.api_version.split_once('/').map_or("", |(group, _)| group));
-    let served = type_meta.and_then(|known| registry.catalog.by_type(known));
-    let resource = served.map_or("*", |served| served.resource.plural);
+    let catalog = registry.catalog();
+    let served = type_meta.and_then(|known| catalog.by_type(known));
+    let resource = served.map_or("*", |served| served.plural());
     let target = Target::Resource(Resource { group, resource, subresource: "", namespace, name });
     registry.allows(request.user, &Access { verb: if name.is_empty() { "list" } else { "get" }, target })
 }

@@ -96,7 +96,7 @@ fn bind(registry: &Registry, request: &Request<'_>, target: BoundObjectReference
 }
 
 fn find<S: Shape>(registry: &Registry, namespace: &str, target: BoundObjectReference<'_>) -> Result<Stored<S>, Status> {
-    let missing = || Status::not_found(registry.catalog.of::<S>().qualified_resource(), &target.name());
+    let missing = || Status::not_found(registry.built_in.of::<S>().qualified_resource(), &target.name());
     let found = registry.objects::<S>().get(namespace, &target.name()).ok_or_else(missing)?;
     if ["", found.uid()].contains(&target.uid()) {
         return Ok(found);

@@ -8,7 +8,6 @@ use coracle_store::{Object, Write};
 use super::{encode_within_limit, metadata, receive, record_owner, refuse_if_any};
 use crate::admission::{Attempt, Operation};
 use crate::catalog::Handler;
-use crate::codec::set_type;
 use crate::{Registry, Reply, Request};
 
 /// How many generated names are tried before a create is refused.
@@ -19,7 +18,7 @@ impl Registry {
     pub async fn create(&self, request: &Request<'_>, mut object: Map) -> Result<Reply, Status> {
         let served = request.served;
         let attempt = Attempt { registry: self, request, operation: Operation::Create, old: None };
-        set_type(&mut object, request.endpoint.type_meta);
+        request.endpoint.type_.label(&mut object);
         metadata::place(request, &mut object)?;
         if let Handler::Operation(operation) = &request.endpoint.handler {
             let is_whole_kind = request.subresource().is_empty();

@@ -157,7 +157,7 @@ fn reply_for(request: &Request<'_>, last: Arc<Object>) -> Reply {
         return Reply::Object(last);
     }
     let (name, group, kind, uid) =
-        (last.name().into(), served.group().into(), served.resource.plural.into(), last.uid().into());
+        (last.name().into(), served.group().into(), served.plural().into(), last.uid().into());
     Reply::success(None, Some(Details { name, group, kind, uid, ..Details::default() }))
 }
 

@@ -8,7 +8,6 @@ use coracle_store::{Object, Write};
 use futures_util::future::try_join_all;
 
 use super::metadata;
-use crate::codec::set_type;
 use crate::{Registry, Served};
 
 pub(crate) struct Batch<'a> {
@@ -28,7 +27,7 @@ impl<'a> Batch<'a> {
 
     /// Gives a new object its defaults, owner, uid and all else that a create would.
     pub(crate) fn complete(&self, served: &Served, object: &mut Map) {
-        set_type(object, served.type_meta);
+        served.type_.label(object);
         served.rules.default(object);
         self.record_change(served, object, None);
         metadata::stamp_new(object, self.registry.clock.now());
@@ -39,7 +38,7 @@ impl<'a> Batch<'a> {
     /// Makes the server the owner of what differs from `old`.
     pub(crate) fn record_change(&self, served: &Served, object: &mut Map, old: Option<&Map>) {
         let writer = self.registry.writer(&self.registry.own_request_to(served, "", ""), served.resource.scope);
-        coracle_merge::record_update(served.record, old, object, &writer);
+        coracle_merge::record_update(served.type_.record(), old, object, &writer);
     }
 
     /// Stores `object` as it is, in the place of `stored` if there is one.

@@ -41,15 +41,16 @@ impl Registry {
     }
 
     fn writer<'a>(&self, request: &Request<'a>, scope: Scope) -> Writer<'a> {
-        let (api_version, subresource) = (request.served.type_meta.api_version, request.subresource());
+        let (api_version, subresource) = (request.served.type_.meta().api_version, request.subresource());
         let versions = request.served.family.as_ref().map(|family| family as &dyn Versions);
         Writer { manager: request.manager, api_version, subresource, scope, now: self.clock.now(), versions }
     }
 
     /// For an object that is sent back and not stored. Upstream records its owner all the same.
     pub(crate) fn record_sender(&self, request: &Request<'_>, object: &mut Map) {
-        let writer = Writer { api_version: request.endpoint.type_meta.api_version, ..self.writer(request, Scope::ALL) };
-        coracle_merge::record_update(request.endpoint.record, None, object, &writer);
+        let writer =
+            Writer { api_version: request.endpoint.type_.meta().api_version, ..self.writer(request, Scope::ALL) };
+        coracle_merge::record_update(request.endpoint.type_.record(), None, object, &writer);
     }
 
     async fn reserve(
@@ -122,7 +123,7 @@ impl Registry {
 
 /// Takes an object as a client sent it to the version that is stored, and fills in its defaults.
 fn receive(served: &Served, sent: Map) -> Result<Map, Status> {
-    let mut object = match served.conversion {
+    let mut object = match &served.conversion {
         Some(conversion) => (conversion.to_stored)(&sent),
         None => sent,
     };
@@ -134,10 +135,15 @@ fn receive(served: &Served, sent: Map) -> Result<Map, Status> {
 /// Gives the writer what it changed. Owners name fields as the version that they wrote in does.
 fn record_owner(served: &Served, old: Option<&Map>, object: &mut Map, writer: &Writer<'_>) {
     if served.conversion.is_none() {
-        return coracle_merge::record_update(served.record, old, object, writer);
+        return coracle_merge::record_update(served.type_.record(), old, object, writer);
     }
     let mut shown = served.as_served(object);
-    coracle_merge::record_update(served.record, old.map(|old| served.as_served(old)).as_ref(), &mut shown, writer);
+    coracle_merge::record_update(
+        served.type_.record(),
+        old.map(|old| served.as_served(old)).as_ref(),
+        &mut shown,
+        writer,
+    );
     AnyObjectDraft::over(object).metadata().managed_fields().set(AnyObject::of(&shown).metadata().managed_fields());
 }
 

@@ -2,12 +2,10 @@ use coracle_api::autoscaling::v1::shape::Scale;
 use coracle_api::{AnyObject, Shape};
 use coracle_merge::{Writer, json_form};
 use coracle_object::protobuf::TypeMeta;
-use coracle_object::schema::{Link, Record};
-use coracle_object::{Map, Oddities, Path, Problem, Qualified, Status, Value, conform_record, json, yaml};
+use coracle_object::{Map, Oddities, Path, Problem, Qualified, Status, Value, json, yaml};
 
 use super::metadata;
 use crate::Request;
-use crate::codec::set_type;
 
 /// A patch that has been parsed, and can be tried on one revision after another.
 pub struct Patch {
@@ -78,19 +76,14 @@ impl Patch {
         let forced =
             Self { form: Form::Apply { config: config.clone(), force: true }, oddities: self.oddities.clone() };
         let of_scale = Writer { api_version: Scale::TYPE.api_version, subresource: "", versions: None, ..*writer };
-        let scale = forced.apply(request, Scale::RECORD, Some(scale), &of_scale)?;
-        Ok(Some((scale, coracle_merge::apply(request.served.record, Some(parent), config, writer, *force)?)))
+        let scale = forced.apply(request, Some(scale), &of_scale)?;
+        Ok(Some((scale, coracle_merge::apply(request.served.type_.record(), Some(parent), config, writer, *force)?)))
     }
 
-    /// The patched object, conforming to `record`. Only an apply can do without `old`.
-    pub(super) fn apply(
-        &self,
-        request: &Request<'_>,
-        record: &'static Record,
-        old: Option<&Map>,
-        writer: &Writer<'_>,
-    ) -> Result<Map, Status> {
-        let (current, type_meta) = (old.unwrap_or(Map::empty()), request.endpoint.type_meta);
+    /// The patched object, of the endpoint's type. Only an apply can do without `old`.
+    pub(super) fn apply(&self, request: &Request<'_>, old: Option<&Map>, writer: &Writer<'_>) -> Result<Map, Status> {
+        let (current, type_) = (old.unwrap_or(Map::empty()), &request.endpoint.type_);
+        let (type_meta, record) = (type_.meta(), type_.record());
         let loose = match &self.form {
             Form::Json(operations) => coracle_merge::json_patch(json_form(record, current).into(), operations)?,
             Form::Merge(patch) => coracle_merge::merge_patch(current, patch).into(),
@@ -109,8 +102,7 @@ impl Patch {
             Status::invalid(Qualified { name: "", group: "" }, "", &[problem])
         };
         let mut oddities = self.oddities.clone();
-        let mut object =
-            conform_record(&loose, &Link::Static(record), &mut oddities).map_err(|why| invalid(why.to_string()))?;
+        let mut object = type_.conform(&loose, &mut oddities).map_err(|why| invalid(why.to_string()))?;
         request.tolerate(&oddities).map_err(invalid)?;
         let patched = AnyObject::of(&object);
         if !["", type_meta.kind].contains(&patched.kind())
@@ -118,7 +110,7 @@ impl Patch {
         {
             return Err(invalid(wrong_type(type_meta).message));
         }
-        set_type(&mut object, type_meta);
+        type_.label(&mut object);
         metadata::place(request, &mut object)?;
         Ok(object)
     }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use coracle_api::AnyObject;
 use coracle_api::autoscaling::v1::{Scale, ScaleDraft, shape};
-use coracle_api::{AnyObject, Shape};
+use coracle_kinds::Type;
 use coracle_kinds::{Problems, ScaleRules};
 use coracle_merge::Scope;
 use coracle_object::{Map, Problem, Qualified, Status};
@@ -12,7 +13,6 @@ use coracle_store::Object;
 use super::update::{Edit, check_version};
 use super::{check_preconditions, metadata};
 use crate::admission::{Attempt, Operation};
-use crate::codec::set_type;
 use crate::{Registry, Reply, Request};
 
 pub(crate) fn scale_of(parent: &Map, rules: &dyn ScaleRules) -> Map {
@@ -26,7 +26,7 @@ pub(crate) fn scale_of(parent: &Map, rules: &dyn ScaleRules) -> Map {
     scale.spec().replicas().set(scaled.wanted);
     scale.status().replicas().set(scaled.running);
     scale.status().selector().set(scaled.selector);
-    set_type(scale.as_map_mut(), shape::Scale::TYPE);
+    Type::of::<shape::Scale>().label(scale.as_map_mut());
     scale.into_map()
 }
 
@@ -48,7 +48,7 @@ impl Registry {
                     ScaleDraft::over(&mut scale).spec().replicas().set(rules.read(&parent).wanted);
                     (scale, Some(parent))
                 }
-                None => (patch.apply(request, shape::Scale::RECORD, Some(&old_scale), &writer)?, None),
+                None => (patch.apply(request, Some(&old_scale), &writer)?, None),
             },
         };
         ScaleDraft::over(&mut scale).metadata().managed_fields().clear();
@@ -59,7 +59,7 @@ impl Registry {
         let mut object = applied.as_ref().unwrap_or(&old).clone();
         rules.write(&mut object, *Scale::of(&scale).spec().replicas());
         if applied.is_none() {
-            coracle_merge::record_update(served.record, Some(&old), &mut object, &writer);
+            coracle_merge::record_update(served.type_.record(), Some(&old), &mut object, &writer);
         }
         self.check_update(request, &*served.update, &mut object, &old)?;
         attempt.validate(Some(&scale_of(&object, rules))).await?;

@@ -10,7 +10,6 @@ use coracle_store::Object;
 
 use super::{Patch, Written, check_preconditions, metadata, receive, record_owner, refuse_if_any};
 use crate::admission::{Attempt, Operation};
-use crate::codec::set_type;
 use crate::{Registry, Reply, Request, Served};
 
 pub(super) enum Edit<'a> {
@@ -21,7 +20,7 @@ pub(super) enum Edit<'a> {
 impl Registry {
     /// `object` must conform to the endpoint's record.
     pub async fn update(&self, request: &Request<'_>, mut object: Map) -> Result<Written, Status> {
-        set_type(&mut object, request.endpoint.type_meta);
+        request.endpoint.type_.label(&mut object);
         metadata::place(request, &mut object)?;
         metadata::drop_repeated_owners(request, &mut object);
         self.edit(request, &Edit::Replace(&object)).await
@@ -70,9 +69,7 @@ impl Registry {
         let (served, writer) = (request.served, self.writer(request, rules.scope()));
         let sent = match edit {
             Edit::Replace(object) => (*object).clone(),
-            Edit::Patch(patch) => {
-                patch.apply(request, served.record, old.map(|old| served.as_served(old)).as_ref(), &writer)?
-            }
+            Edit::Patch(patch) => patch.apply(request, old.map(|old| served.as_served(old)).as_ref(), &writer)?,
         };
         let mut object = receive(served, sent)?;
         if !matches!(edit, Edit::Patch(patch) if patch.is_apply()) {
@@ -94,7 +91,7 @@ impl Registry {
         if !creates || !request.subresource().is_empty() {
             return Err(request.not_found());
         }
-        let (group, resource) = (served.group(), served.resource.plural);
+        let (group, resource) = (served.group(), served.plural());
         let target =
             rbac::Resource { group, resource, subresource: "", namespace: request.namespace, name: request.name };
         self.authorize(request.user, &Access { verb: "create", target: Target::Resource(target) })?;
@@ -179,7 +176,7 @@ impl Registry {
                 .metadata()
                 .managed_fields()
                 .set(AnyObject::of(old).metadata().managed_fields());
-            if served.stored_record().same(&untimed, old) {
+            if served.hub().record().same(&untimed, old) {
                 *object = untimed;
             }
         }

@@ -74,7 +74,7 @@ impl Api {
     fn decode<S: Shape>(&self, reply: Reply) -> Map {
         match reply {
             Reply::Object(object) => self.catalog.of::<S>().decode(&object).unwrap(),
-            Reply::Value { value, .. } => value,
+            Reply::Value(_, value) => value,
         }
     }
 

@@ -5,7 +5,7 @@ use coracle_api::meta::v1::GroupVersionKindDraft;
 use coracle_registry::{Endpoint, Served};
 
 use super::groups::Group;
-use super::{foreign_group_version, singular, verbs};
+use super::{foreign_group_version, verbs};
 
 /// The `g`, `v` and `as` with which a client asks for this form.
 pub(super) const CONVERSION: [&str; 3] = ["apidiscovery.k8s.io", "v2", "APIGroupDiscoveryList"];
@@ -27,11 +27,11 @@ pub(super) fn group_list(groups: &[Group<'_>]) -> APIGroupDiscoveryListDraft {
 
 fn resource(served: &Served) -> APIResourceDiscoveryDraft {
     let mut entry = APIResourceDiscoveryDraft::new();
-    entry.resource().set(served.resource.plural);
+    entry.resource().set(served.plural());
     entry.scope().set(if served.resource.namespaced { "Namespaced" } else { "Cluster" });
-    entry.singular_resource().set(singular(served));
-    entry.short_names().extend(served.resource.short_names.iter().copied());
-    entry.categories().extend(served.resource.categories.iter().copied());
+    entry.singular_resource().set(&served.names.singular);
+    entry.short_names().extend(&served.names.short_names);
+    entry.categories().extend(&served.names.categories);
     for endpoint in &served.endpoints {
         if endpoint.subresource.is_empty() {
             entry.response_kind().set(response_kind(served, endpoint));
@@ -51,6 +51,6 @@ fn response_kind(served: &Served, endpoint: &Endpoint) -> GroupVersionKindDraft 
     GroupVersionKindDraft::build(|kind| {
         kind.group().set(group);
         kind.version().set(version);
-        kind.kind().set(endpoint.type_meta.kind);
+        kind.kind().set(endpoint.type_.meta().kind);
     })
 }

@@ -15,7 +15,7 @@ use coracle_registry::{Endpoint, Served};
 use ring::digest::{SHA256, digest};
 
 use super::groups::{Group, GroupVersion, priority};
-use super::{foreign_group_version, singular, verbs};
+use super::{foreign_group_version, verbs};
 
 pub(super) fn core_versions(core: &[Group<'_>], address: SocketAddr) -> APIVersionsDraft {
     APIVersionsDraft::build(|list| {
@@ -64,18 +64,18 @@ fn resource(served: &Served, endpoint: &Endpoint) -> APIResourceDraft {
     entry.namespaced().set(served.resource.namespaced);
     entry.group().set(group);
     entry.version().set(version);
-    entry.kind().set(endpoint.type_meta.kind);
+    entry.kind().set(endpoint.type_.meta().kind);
     entry.verbs().extend(verbs(endpoint));
     if !endpoint.subresource.is_empty() {
-        entry.name().set(format!("{}/{}", served.resource.plural, endpoint.subresource));
+        entry.name().set(format!("{}/{}", served.plural(), endpoint.subresource));
         return entry;
     }
-    entry.name().set(served.resource.plural);
-    entry.singular_name().set(singular(served));
-    entry.short_names().extend(served.resource.short_names.iter().copied());
-    entry.categories().extend(served.resource.categories.iter().copied());
+    entry.name().set(served.plural());
+    entry.singular_name().set(&served.names.singular);
+    entry.short_names().extend(&served.names.short_names);
+    entry.categories().extend(&served.names.categories);
     if served.resource.nature == Nature::Stored {
-        entry.storage_version_hash().set(version_hash(served.stored_type()));
+        entry.storage_version_hash().set(version_hash(served.hub().meta()));
     }
     entry
 }

@@ -36,13 +36,13 @@ pub(crate) fn groups(catalog: &Catalog) -> Vec<Group<'_>> {
     let mut kinds: Vec<&Served> = catalog.all().iter().map(|served| &**served).collect();
     kinds.sort_by_cached_key(|&served| {
         let (group, version) = (served.group(), served.version());
-        (Reverse(priority(group)), group, Reverse(maturity(version)), version, served.resource.plural)
+        (Reverse(priority(group)), group, Reverse(maturity(version)), version, served.plural())
     });
     let groups = kinds.chunk_by(|a, b| a.group() == b.group()).map(|kinds| {
         let versions = kinds.chunk_by(|a, b| a.version() == b.version()).map(|kinds| GroupVersion {
             group: kinds[0].group(),
             version: kinds[0].version(),
-            api_version: kinds[0].type_meta.api_version,
+            api_version: kinds[0].type_.meta().api_version,
             kinds: kinds.to_vec(),
         });
         Group { name: kinds[0].group(), versions: versions.collect() }
@@ -113,7 +113,7 @@ mod tests {
         let groups = groups(&catalog);
         assert!(groups.iter().map(|group| group.name).filter(|name| want.contains(name)).eq(want));
         let versions = || groups.iter().flat_map(|group| &group.versions);
-        assert!(versions().all(|version| version.kinds.is_sorted_by_key(|served| served.resource.plural)));
+        assert!(versions().all(|version| version.kinds.is_sorted_by_key(|served| served.plural())));
         assert_eq!(versions().map(|version| version.kinds.len()).sum::<usize>(), catalog.all().len());
     }
 

@@ -93,15 +93,11 @@ impl Discovery<'_> {
 }
 
 /// The group and version of an endpoint's kind. Both are left empty when they are the resource's own.
-fn foreign_group_version(served: &Served, endpoint: &Endpoint) -> (&'static str, &'static str) {
-    match endpoint.type_meta.api_version {
-        own if own == served.type_meta.api_version => ("", ""),
+fn foreign_group_version<'a>(served: &Served, endpoint: &'a Endpoint) -> (&'a str, &'a str) {
+    match endpoint.type_.meta().api_version {
+        own if own == served.type_.meta().api_version => ("", ""),
         foreign => foreign.split_once('/').unwrap_or(("", foreign)),
     }
-}
-
-fn singular(served: &Served) -> String {
-    served.type_meta.kind.to_lowercase()
 }
 
 fn verbs(endpoint: &Endpoint) -> impl Iterator<Item = &'static str> {

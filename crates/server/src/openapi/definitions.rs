@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use coracle_api::Shape;
 use coracle_api::meta::v1::shape::ListMeta;
+use coracle_kinds::Type;
 use coracle_object::protobuf::{Content, Layout, TypeMeta};
 use coracle_object::schema::{Field, Identity, Link, Record};
 use coracle_object::{Map, Schema, Text, Value, json, map, text};
@@ -14,7 +15,7 @@ use super::dialect::Dialect;
 #[derive(Clone)]
 pub(super) enum Definition {
     Record(Link<Record>),
-    ListOf(&'static Record, TypeMeta<'static>),
+    ListOf(TypeMeta<'static>, &'static Record),
     Quantity,
     IntOrText,
     Time(&'static str),
@@ -33,10 +34,23 @@ impl From<&'static Record> for Definition {
 impl Definition {
     pub(super) const PATCH: Self = Self::AnyObject("io.k8s.apimachinery.pkg.apis.meta.v1.Patch");
 
+    pub(super) fn of(type_: &Type) -> Self {
+        match type_ {
+            Type::BuiltIn(_, record) => (*record).into(),
+        }
+    }
+
+    pub(super) fn list_of(type_: &Type) -> Self {
+        match type_ {
+            Type::BuiltIn(meta, record) => Self::ListOf(*meta, record),
+        }
+    }
+
     /// The definition of `schema`, or of what it is a list or map of.
     fn within(schema: &Schema) -> Option<Self> {
         Some(match schema {
             Schema::Bool | Schema::Int32 | Schema::Int64 | Schema::Float | Schema::Text | Schema::Bytes => return None,
+            Schema::Any => return None,
             Schema::List(list) => return Self::within(&list.items),
             Schema::Map(map) => return Self::within(&map.values),
             Schema::Record(record) => Self::Record(record.clone()),
@@ -59,7 +73,7 @@ impl Definition {
                     Self::Record(record) => {
                         pending.extend(record.fields.iter().filter_map(|field| Self::within(&field.schema)));
                     }
-                    Self::ListOf(record, _) => pending.extend([*record, ListMeta::RECORD].map(Self::from)),
+                    Self::ListOf(_, record) => pending.extend([*record, ListMeta::RECORD].map(Self::from)),
                     _ => {}
                 }
                 definition
@@ -71,7 +85,7 @@ impl Definition {
     fn name(&self) -> Text {
         Text::new_static(match self {
             Self::Record(record) => record.name,
-            Self::ListOf(record, _) => return text!("{}List", record.name),
+            Self::ListOf(_, record) => return text!("{}List", record.name),
             Self::Quantity => "io.k8s.apimachinery.pkg.api.resource.Quantity",
             Self::IntOrText => "io.k8s.apimachinery.pkg.util.intstr.IntOrString",
             Self::Time(name) | Self::AnyObject(name) | Self::Anything(name) => name,
@@ -87,7 +101,7 @@ impl Definition {
         let one_of = |types: [&str; 2]| Value::from_iter(types.map(|type_| map! { "type": type_ }));
         match (self, dialect) {
             (Self::Record(record), _) => spell_record(record, dialect),
-            (Self::ListOf(record, type_meta), _) => spell_list(record, *type_meta, dialect),
+            (Self::ListOf(type_meta, record), _) => spell_list(record, *type_meta, dialect),
             (Self::Quantity, Dialect::V2) => map! { "type": "string" },
             (Self::Quantity, Dialect::V3) => map! { "oneOf": one_of(["string", "number"]) },
             (Self::IntOrText, Dialect::V2) => map! { "type": "string", "format": "int-or-string" },
@@ -179,7 +193,7 @@ fn spell_field(field: &Field, dialect: Dialect) -> Map {
     let strategies = [(patch.merge, "merge"), (patch.retain_keys, "retainKeys"), (patch.replace, "replace")];
     let strategies: Vec<_> = strategies.into_iter().filter_map(|(holds, name)| holds.then_some(name)).collect();
     let facts = map! {
-        "default": field.default.filter(|_| dialect == Dialect::V3).map(parsed),
+        "default": field.default.as_deref().filter(|_| dialect == Dialect::V3).map(parsed),
         "x-kubernetes-list-type": list_type,
         "x-kubernetes-list-map-keys": keys,
         "x-kubernetes-map-type": field.atomic.map(|is_atomic| if is_atomic { "atomic" } else { "granular" }),
@@ -295,7 +309,7 @@ mod tests {
     fn a_made_up_list_is_what_the_table_says_of_that_list() {
         let secrets = coracle_api::core::v1::shape::SecretList::RECORD;
         for dialect in [Dialect::V2, Dialect::V3] {
-            let made_up = Definition::ListOf(Secret::RECORD, Secret::TYPE);
+            let made_up = Definition::ListOf(Secret::TYPE, Secret::RECORD);
             assert_eq!(made_up.spell(dialect), Definition::from(secrets).spell(dialect));
             assert_eq!(made_up.name(), secrets.name);
         }

@@ -35,9 +35,9 @@ impl Dialect {
             "description": operation.description.as_str(),
             "responses": self.responses(operation),
         };
-        if let Some((action, type_meta)) = operation.action {
-            spelled.insert("x-kubernetes-action", action);
-            spelled.insert("x-kubernetes-group-version-kind", group_version_kind(type_meta));
+        if let Some((action, type_)) = &operation.action {
+            spelled.insert("x-kubernetes-action", *action);
+            spelled.insert("x-kubernetes-group-version-kind", group_version_kind(type_.meta()));
         }
         let body = operation.body.as_ref().map(|body| self.body(body, operation.consumes));
         match self {

@@ -1,6 +1,6 @@
 //! What can be done at a URL, in terms that both versions of OpenAPI share.
 
-use coracle_object::protobuf::TypeMeta;
+use coracle_kinds::Type;
 
 use super::definitions::Definition;
 use super::parameters::Parameter;
@@ -31,7 +31,7 @@ pub(super) struct Operation {
     pub(super) id: String,
     pub(super) description: String,
     /// Kubernetes' own name for what is done, and the kind that it is done to.
-    pub(super) action: Option<(&'static str, TypeMeta<'static>)>,
+    pub(super) action: Option<(&'static str, Type)>,
     pub(super) parameters: Vec<Parameter>,
     pub(super) body: Option<Body>,
     pub(super) consumes: MediaTypes,

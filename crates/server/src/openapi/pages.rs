@@ -99,9 +99,9 @@ pub(super) fn tag(pages: &[Page<'_>]) -> EntityTag {
     for page in pages {
         let Page::GroupVersion(version) = page else { continue };
         for served in &version.kinds {
-            facts.extend([served.resource.plural, if served.resource.namespaced { "Namespaced" } else { "Cluster" }]);
+            facts.extend([served.plural(), if served.resource.namespaced { "Namespaced" } else { "Cluster" }]);
             for endpoint in &served.endpoints {
-                facts.extend([endpoint.subresource, endpoint.record.name]);
+                facts.extend([endpoint.subresource, endpoint.type_.record().name]);
                 facts.extend(endpoint.verbs.iter().map(|verb| verb.name()));
             }
         }

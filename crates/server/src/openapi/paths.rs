@@ -72,7 +72,7 @@ impl Site<'_> {
     fn located(&self, before: &str, after: &str, operations: Vec<Operation>) -> Path {
         let namespace = if self.is_in_namespace() { "/namespaces/{namespace}" } else { "" };
         let name = if self.scope == Scope::Object { "/{name}" } else { "" };
-        let (prefix, plural, subresource) = (self.prefix, self.served.resource.plural, self.endpoint.subresource);
+        let (prefix, plural, subresource) = (self.prefix, self.served.plural(), self.endpoint.subresource);
         let separator = if subresource.is_empty() { "" } else { "/" };
         let url = format!("{prefix}{before}{namespace}/{plural}{name}{separator}{subresource}{after}");
         let variables = ["name", "namespace", "path"].into_iter().filter(|name| url.contains(&format!("{{{name}}}")));
@@ -83,12 +83,12 @@ impl Site<'_> {
     /// `NamespacedDeploymentScale`
     fn noun(&self) -> String {
         let scope = if self.is_in_namespace() { "Namespaced" } else { "" };
-        format!("{scope}{}{}", self.served.type_meta.kind, self.endpoint.subresource.to_upper_camel_case())
+        format!("{scope}{}{}", self.served.type_.meta().kind, self.endpoint.subresource.to_upper_camel_case())
     }
 
     /// What an operation acts on, in words.
     fn subject(&self) -> String {
-        let (kind, subresource) = (self.served.type_meta.kind, self.endpoint.subresource);
+        let (kind, subresource) = (self.served.type_.meta().kind, self.endpoint.subresource);
         match self.scope {
             Scope::Object if subresource.is_empty() => format!("one {kind}"),
             Scope::Object => format!("the {subresource} of one {kind}"),
@@ -121,30 +121,28 @@ impl Site<'_> {
         let list = if action == "watchlist" { "List" } else { "" };
         let everywhere = if self.scope == Scope::AllNamespaces { "ForAllNamespaces" } else { "" };
         let id = format!("{word}{}{collection}{}{list}{everywhere}", self.names.infix, self.noun());
-        let (description, reply) = (format!("{does} {}.", self.subject()), Some(self.endpoint.record.into()));
+        let (description, reply) = (format!("{does} {}.", self.subject()), Some(Definition::of(&self.endpoint.type_)));
         let options = options.iter().flat_map(|record| Parameter::in_query(record));
         Operation {
             method,
-            action: Some((action, self.endpoint.type_meta)),
+            action: Some((action, self.endpoint.type_.clone())),
             parameters: options.chain([Parameter::PRETTY]).collect(),
             ..Operation::get(self.names.tag.clone(), id, description, reply)
         }
     }
 
     fn operation(&self, verb: Verb) -> Operation {
-        let (mut outline, Endpoint { record, type_meta, .. }) = (self.outline(verb), self.endpoint);
+        let (mut outline, type_) = (self.outline(verb), &self.endpoint.type_);
         let required = |definition| Some(Body { definition, is_required: true });
         let delete_options = Some(Body { definition: shape::DeleteOptions::RECORD.into(), is_required: false });
-        let (object, status) = (Definition::from(*record), Some(shape::Status::RECORD.into()));
+        let (object, status) = (Definition::of(type_), Some(shape::Status::RECORD.into()));
         match verb {
             Verb::Get if let Some(options) = self.text_options() => {
                 outline.parameters.extend(Parameter::in_query(options));
                 Operation { produces: TEXT_MEDIA, reply: None, ..outline }
             }
             Verb::Get => outline,
-            Verb::List => {
-                Operation { produces: READ_MEDIA, reply: Some(Definition::ListOf(record, *type_meta)), ..outline }
-            }
+            Verb::List => Operation { produces: READ_MEDIA, reply: Some(Definition::list_of(type_)), ..outline },
             Verb::Watch => Operation { produces: READ_MEDIA, reply: Some(shape::WatchEvent::RECORD.into()), ..outline },
             Verb::Create => Operation { body: required(object), codes: &[200, 201, 202], ..outline },
             Verb::Update => Operation { body: required(object), codes: &[200, 201], ..outline },
@@ -170,13 +168,14 @@ impl Site<'_> {
         if !self.endpoint.is_connection() || self.endpoint.verbs != [Verb::Get] {
             return None;
         }
-        let name = format!("{}{}Options", self.served.record.name, self.endpoint.subresource.to_upper_camel_case());
+        let name =
+            format!("{}{}Options", self.served.type_.record().name, self.endpoint.subresource.to_upper_camel_case());
         coracle_api::RECORDS.iter().copied().find(|record| record.name == name)
     }
 
     /// One that takes a path is a proxy: it passes on any method, and the path may also follow its URL.
     fn connections(&self) -> Vec<Path> {
-        let (methods, endings): (&[_], &[_]) = match self.endpoint.record.field("path") {
+        let (methods, endings): (&[_], &[_]) = match self.endpoint.type_.record().field("path") {
             Some(_) => {
                 (&["get", "put", "post", "delete", "options", "head", "patch"], &[("", ""), ("/{path}", "WithPath")])
             }
@@ -192,8 +191,8 @@ impl Site<'_> {
         let id = format!("connect{}{}{}{suffix}", self.names.infix, method.to_upper_camel_case(), self.noun());
         Operation {
             method,
-            action: Some(("connect", self.endpoint.type_meta)),
-            parameters: Parameter::in_query(self.endpoint.record).collect(),
+            action: Some(("connect", self.endpoint.type_.clone())),
+            parameters: self.endpoint.type_.message().into_iter().flat_map(Parameter::in_query).collect(),
             produces: ANY_MEDIA,
             ..Operation::get(self.names.tag.clone(), id, format!("Connects to {}.", self.subject()), None)
         }
@@ -257,7 +256,10 @@ mod tests {
         let patch = scale.operations.iter().find(|operation| operation.method == "patch").unwrap();
         assert_eq!(names(&scale.parameters), ["name", "namespace", "pretty"]);
         assert_eq!(names(&patch.parameters), ["dryRun", "fieldManager", "fieldValidation", "force"]);
-        assert_eq!(patch.action, Some(("patch", coracle_api::autoscaling::v1::shape::Scale::TYPE)));
+        assert_eq!(
+            patch.action,
+            Some(("patch", coracle_kinds::Type::of::<coracle_api::autoscaling::v1::shape::Scale>()))
+        );
     }
 
     #[test]

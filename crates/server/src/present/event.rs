@@ -37,7 +37,7 @@ impl EventEncoder {
 
     pub(crate) fn event(&mut self, event: &Event) -> Result<Bytes, Status> {
         let form = self.presenter.form;
-        let versions = [self.presenter.served.type_meta.api_version, form.meta_version];
+        let versions = (self.presenter.served.edition.clone(), form.meta_version);
         let with_headings = !std::mem::replace(&mut self.has_sent_headings, true);
         let name = match event.type_ {
             EventType::Added => "ADDED",

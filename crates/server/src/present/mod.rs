@@ -44,9 +44,7 @@ impl Presenter {
     pub(crate) fn reply(mut self, code: u16, reply: Reply) -> Result<Response, Status> {
         let object = match reply {
             Reply::Object(object) => object,
-            Reply::Value { type_meta, record, value } => {
-                return value_response(code, self.form, type_meta, record, &value);
-            }
+            Reply::Value(type_, value) => return value_response(code, self.form, type_.meta(), type_.record(), &value),
         };
         if self.form.aspect == Aspect::MetadataList {
             return Err(Status::new(
@@ -82,9 +80,9 @@ impl Presenter {
         Ok(())
     }
 
-    fn type_meta(&self, is_whole: bool) -> TypeMeta<'static> {
+    fn type_meta(&self, is_whole: bool) -> TypeMeta<'_> {
         if is_whole {
-            self.served.type_meta
+            self.served.type_.meta()
         } else {
             TypeMeta { api_version: self.form.meta_version, ..PartialObjectMetadata::TYPE }
         }
@@ -105,7 +103,7 @@ impl Presenter {
         self.scratch.clear();
         self.scratch.reserve(object.body().len() + 32);
         self.message(object, revision, is_whole)?.write(&mut self.scratch);
-        let record = if is_whole { self.served.record } else { PartialObjectMetadata::RECORD };
+        let record = if is_whole { self.served.type_.record() } else { PartialObjectMetadata::RECORD };
         json::transcode(&self.scratch, record, is_typed.then(|| self.type_meta(is_whole)), out)
             .map_err(Status::internal)
     }
@@ -149,7 +147,7 @@ fn as_yaml(json: &[u8]) -> Result<Vec<u8>, Status> {
 }
 
 fn encode_status(media: Media, status: &Status) -> Result<Vec<u8>, Status> {
-    encode_value(media, Reply::STATUS, coracle_api::meta::v1::shape::Status::RECORD, &status.to_map())
+    encode_value(media, Reply::STATUS.meta(), Reply::STATUS.record(), &status.to_map())
 }
 
 /// The one place where an error becomes a response.

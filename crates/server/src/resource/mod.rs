@@ -5,8 +5,8 @@ mod watch;
 
 use std::sync::Arc;
 
-use coracle_api::Shape;
 use coracle_api::meta::v1::{DeleteOptionsDraft, shape};
+use coracle_kinds::Type;
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::{Map, Reason, Status, names};
 use coracle_registry::{Catalog, Endpoint, Patch, Request, Served, Verb, Written};
@@ -50,8 +50,8 @@ impl Call<'_> {
                 Ok(response)
             }
         }?;
-        if let Some(deprecation) = served.resource.deprecation {
-            response::add_warnings(&mut response, &[deprecation.to_owned()]);
+        if let Some(deprecation) = &served.deprecation {
+            response::add_warnings(&mut response, &[deprecation.to_string()]);
         }
         Ok(response)
     }
@@ -98,9 +98,10 @@ impl Call<'_> {
     }
 
     fn object_in(&self, body: &[u8], request: &Request<'_>) -> Result<Map, Status> {
-        let Endpoint { type_meta: TypeMeta { api_version, kind }, record, .. } = *request.endpoint;
+        let type_ = &request.endpoint.type_;
+        let TypeMeta { api_version, kind } = type_.meta();
         let accepts = |stated: TypeMeta<'_>| request.endpoint.accepts(stated);
-        let decoded = body::decode(body, body::media_of(self.header(header::CONTENT_TYPE))?, record, accepts);
+        let decoded = body::decode(body, body::media_of(self.header(header::CONTENT_TYPE))?, type_, accepts);
         let tolerated = decoded.and_then(|(object, oddities)| request.tolerate(&oddities).map(|()| object));
         let version = api_version.rsplit('/').next().unwrap_or_default();
         tolerated.map_err(|why| {
@@ -113,8 +114,9 @@ impl Call<'_> {
         let options = if body.is_empty() {
             self.delete_options_in_query()?
         } else {
-            let (media, record) = (body::media_of(self.header(header::CONTENT_TYPE))?, shape::DeleteOptions::RECORD);
-            let decoded = body::decode(body, media, record, |stated| ["", "DeleteOptions"].contains(&stated.kind));
+            let (media, type_) =
+                (body::media_of(self.header(header::CONTENT_TYPE))?, Type::of::<shape::DeleteOptions>());
+            let decoded = body::decode(body, media, &type_, |stated| ["", "DeleteOptions"].contains(&stated.kind));
             DeleteOptionsDraft::from_map(
                 decoded.map_err(|why| Status::bad_request(format_args!("expected DeleteOptions: {why}")))?.0,
             )

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use addresses::Addresses;
 use coracle_api::Shape;
 use coracle_api::core::v1::shape::{Node, Pod};
+use coracle_control::Type;
 use coracle_control::{Action, Controller, Identity, Name, Notice, Outcome, Plan, Queue};
 use coracle_registry::{Objects, Registry, Stored};
 use coracle_store::{Change, CollectionId, Revision};
@@ -152,6 +153,8 @@ fn run(stored: &Stored<Pod>, host: IpAddr, address: Option<IpAddr>, now: Timesta
 fn remove(pod: &Stored<Pod>) -> Option<Action> {
     let has_grace = pod.is_being_deleted() && pod.decode().view().metadata().deletion_grace_period_seconds() != Some(0);
     has_grace.then(|| {
-        Action::delete_with(Pod::TYPE, Name::of(pod), pod.uid(), |options| options.grace_period_seconds().set(0))
+        Action::delete_with(Type::of::<Pod>(), Name::of(pod), pod.uid(), |options| {
+            options.grace_period_seconds().set(0)
+        })
     })
 }

@@ -60,7 +60,7 @@ impl Case<'_> {
         let plan = self.plan();
         let sized = steps(&plan).into_iter().zip(&plan.actions).map(|(step, action)| match action {
             Action::Create { object, .. } => format!("create {}", sets::replicas(ReplicaSet::of(object))),
-            Action::Update { kind, object, .. } if kind.kind == "ReplicaSet" => {
+            Action::Update { kind, object, .. } if kind.meta().kind == "ReplicaSet" => {
                 format!("{} {}", ReplicaSet::of(object).metadata().name(), sets::replicas(ReplicaSet::of(object)))
             }
             _ => step,

@@ -99,7 +99,7 @@ async fn seek_leave(
 /// The server writes it, since whoever may evict a pod need not be allowed to write to budgets.
 async fn save(registry: &Registry, budget: &Object, spent: PodDisruptionBudgetDraft) -> Result<Leave, Status> {
     let (user, served) =
-        (User::authenticated("system:apiserver", [User::MASTERS]), registry.catalog.of::<PodDisruptionBudget>());
+        (User::authenticated("system:apiserver", [User::MASTERS]), registry.built_in.of::<PodDisruptionBudget>());
     let request =
         Request::new(served, budget.namespace(), budget.name(), &user, "kube-apiserver").to_subresource("status")?;
     match registry.update(&request, spent.into_map()).await {

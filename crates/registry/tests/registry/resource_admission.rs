@@ -78,3 +78,12 @@ async fn a_runtime_class_adds_where_its_pods_may_run() {
         "conflict",
     );
 }
+
+#[tokio::test]
+async fn a_pod_whose_containers_were_given_requests_can_still_be_updated() {
+    let api = Api::new().await;
+    api.make::<LimitRange>("l", "spec: {limits: [{type: Container, defaultRequest: {memory: 64Mi}}]}").await.unwrap();
+    let made = api.make::<Pod>("a", &pod("resources: {limits: {cpu: 2}}")).await.unwrap();
+    assert_eq!(at(&made, "spec.resources.requests"), "{cpu:2,memory:64Mi}");
+    api.merge::<Pod>("a", "metadata: {labels: {a: b}}").await.unwrap();
+}

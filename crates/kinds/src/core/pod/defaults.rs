@@ -43,7 +43,7 @@ fn request_limits(container: &mut ContainerDraft) {
 }
 
 /// Pod-level resources that are given in part are completed from the containers'.
-fn default_pod_resources(spec: &mut PodSpecDraft) {
+pub(super) fn default_pod_resources(spec: &mut PodSpecDraft) {
     let Some(given) = spec.view().resources().filter(|given| given.limits().len() + given.requests().len() > 0) else {
         return;
     };

@@ -95,9 +95,11 @@ impl Strategy for Pods {
         warn_pod_spec(metadata.annotations(), pod.spec(), Holder::Pod(metadata), warnings);
     }
 
-    /// This waits until now so that `warn` can tell the fields that a client set from those made of annotations.
     fn finish(&self, pod: &mut PodDraft) {
+        // This waits until now so that `warn` can tell the fields that a client set from those made of annotations.
         adopt_apparmor_annotations(pod);
+        // Admission may have given containers new requests. Left to the next update, this would be a forbidden change.
+        defaults::default_pod_resources(pod.spec());
     }
 
     fn grace_period(&self, pod: Pod<'_>, requested: Option<i64>) -> Option<i64> {

@@ -14,7 +14,7 @@ use crate::{Writer, scale};
 /// are the object that is scaled.
 pub fn record_update(record: &Record, old: Option<&Map>, new: &mut Map, writer: &Writer<'_>) {
     let sent = unlist(new).filter(|_| writer.subresource.is_empty());
-    let mut owners = starting_owners(record, sent.as_ref().and_then(Value::as_list), old.map_or(&[], listed));
+    let mut owners = starting_owners(record, writer, sent.as_ref().and_then(Value::as_list), old.map_or(&[], listed));
     let outcome = match old {
         Some(_) if owners.entries.is_empty() => return,
         Some(old) if writer.subresource == scale::SUBRESOURCE => scale::update(&mut owners, record, old, new, writer),
@@ -28,13 +28,13 @@ pub fn record_update(record: &Record, old: Option<&Map>, new: &mut Map, writer: 
 
 /// A client may rewrite the entries, or clear them with `[]` or `[{}]`. If it sends none that can be read, the stored
 /// ones stand, so that a client that knows nothing of them does no harm.
-fn starting_owners(record: &Record, sent: Option<&[Value]>, stored: &[Value]) -> Owners {
+fn starting_owners(record: &Record, writer: &Writer<'_>, sent: Option<&[Value]>, stored: &[Value]) -> Owners {
     match sent {
         Some([]) => Owners::default(),
         Some([Value::Map(only)]) if only.is_empty() => Owners::default(),
         _ => {
-            let sent = sent.and_then(|sent| Owners::read(record, sent, stored).ok());
-            sent.or_else(|| Owners::read(record, stored, stored).ok()).unwrap_or_default()
+            let sent = sent.and_then(|sent| Owners::read(record, writer, sent, stored).ok());
+            sent.or_else(|| Owners::read(record, writer, stored, stored).ok()).unwrap_or_default()
         }
     }
 }

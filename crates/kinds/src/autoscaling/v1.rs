@@ -4,7 +4,7 @@ use coracle_api::autoscaling::v2::{HorizontalPodAutoscalerBehavior as Behavior, 
 use coracle_api::autoscaling::{v1, v2};
 use coracle_api::{Draft, Shape};
 use coracle_object::schema::Link;
-use coracle_object::{Map, Oddities, Text, Value, conform_record, json, protobuf, text};
+use coracle_object::{Map, Oddities, Quantity, Text, Value, conform_record, json, protobuf, text};
 
 use super::metrics::cpu_target;
 use crate::Version;
@@ -170,6 +170,13 @@ fn nested(metric: &Map, side: &'static str) -> Map {
         }
         if side == "target" {
             let target = nested.slot(side).make_map();
+            // Version 1 cannot leave these out, so upstream reads a missing one as zero, and then refuses it.
+            let unavoidable = [("object", "value"), ("pods", "averageValue")];
+            for (_, amount) in unavoidable.into_iter().filter(|(source, _)| *source == name) {
+                if !target.contains_key(amount) {
+                    target.insert(amount, Quantity::default());
+                }
+            }
             let is_absolute =
                 target.contains_key("value") && (name == "external" || !target.contains_key("averageValue"));
             let by_amount = if is_absolute { "Value" } else { "AverageValue" };
@@ -253,5 +260,16 @@ status:
                 .starts_with(r#"[{"type":"Pods","pods":{"metricName":"q","targetAverageValue":"10"}},"#)
         );
         assert_eq!(V1::to_stored(old.view()), stored);
+    }
+
+    #[test]
+    fn an_object_metric_with_only_an_average_comes_back_with_a_value_of_zero() {
+        let metric = |target| {
+            let text =
+                format!("spec: {{metrics: [{{type: Object, object: {{target: {{type: AverageValue, {target}}}}}}}]}}");
+            v2::HorizontalPodAutoscalerDraft::from_yaml(&text).unwrap()
+        };
+        let back = V1::to_stored(V1::from_stored(metric("averageValue: 3").view()).view());
+        assert_eq!(back.view().spec(), metric("averageValue: 3, value: 0").view().spec());
     }
 }

@@ -26,7 +26,7 @@ pub fn apply(
     force: bool,
 ) -> Result<Map, Status> {
     let mut live = live.cloned().unwrap_or_default();
-    let mut owners = Owners::read(record, listed(&live), &[])
+    let mut owners = Owners::read(record, writer, listed(&live), &[])
         .map_err(|why| unclassified(format_args!("failed to decode managed fields: {why}")))?;
     unlist(&mut live);
     let mut applied = if writer.subresource == scale::SUBRESOURCE {

@@ -86,12 +86,20 @@ pub(crate) struct Owners {
 
 impl Owners {
     /// Of the entries for one manager the last counts. Those that are still as `stored` are not parsed.
-    pub(crate) fn read(record: &Record, listed: &[Value], stored: &[Value]) -> Result<Self, Unreadable> {
+    pub(crate) fn read(
+        record: &Record,
+        writer: &Writer<'_>,
+        listed: &[Value],
+        stored: &[Value],
+    ) -> Result<Self, Unreadable> {
         let entries = listed.iter().enumerate().rev().map(|(at, entry)| Entry::read(entry, stored.get(at)));
         let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
         entries.sort_by(|a, b| a.manager.cmp(&b.manager));
         entries.dedup_by(|a, b| a.manager == b.manager);
-        entries.iter_mut().for_each(|entry| entry.reconcile(record));
+        for entry in &mut entries {
+            // What is atomic in one version need not be in another.
+            entry.reconcile(writer.versions.and_then(|versions| versions.record(&entry.api_version)).unwrap_or(record));
+        }
         Ok(Self { entries })
     }
 

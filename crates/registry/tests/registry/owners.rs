@@ -1,7 +1,8 @@
 use coracle_api::apps::v1::shape::Deployment;
+use coracle_api::autoscaling::{v1, v2};
 use coracle_api::core::v1::shape::{ConfigMap, Pod};
 use coracle_api::{AnyObject, Draft, Shape};
-use coracle_registry::Patch;
+use coracle_registry::{Patch, Request};
 
 use crate::{Api, DEPLOYMENT, POD, code};
 
@@ -64,4 +65,19 @@ async fn an_unknown_member_of_a_json_patch_is_warned_of() {
     let (request, patch) = (api.request::<ConfigMap>("a"), br#"[{"op": "add", "path": "/data", "valu": {}}]"#);
     api.registry.patch(&request, &Patch::parse(Patch::JSON, patch, false).unwrap()).await.unwrap();
     assert!(format!("{:?}", request.warnings.lock()).contains("[0].valu"));
+}
+
+#[tokio::test]
+async fn what_is_atomic_in_the_writers_version_stays_in_parts_for_an_owner_in_another() {
+    let api = Api::new().await;
+    let config = |version| {
+        format!(
+            "{{apiVersion: autoscaling/{version}, kind: HorizontalPodAutoscaler, metadata: {{name: a}}, \
+             spec: {{maxReplicas: 2, scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: web}}}}}}"
+        )
+    };
+    api.patch::<v2::shape::HorizontalPodAutoscaler>("a", Patch::APPLY, &config("v2")).await.unwrap();
+    let request = Request { manager: "older", ..api.request::<v1::shape::HorizontalPodAutoscaler>("a") };
+    api.registry.patch(&request, &Patch::parse(Patch::APPLY, config("v1").as_bytes(), false).unwrap()).await.unwrap();
+    assert_eq!(owners(&api.get::<v2::shape::HorizontalPodAutoscaler>("a").unwrap(), "f:kind"), ["Apply/"]);
 }

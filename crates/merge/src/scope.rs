@@ -1,12 +1,8 @@
 /// The fields that a write through one endpoint can change, and so can come to own.
-///
-/// A path is spelled with dots, and `*` stands for any item of a list: `spec.containers.*.resources`.
 #[derive(Clone, Copy, Debug)]
 pub enum Scope {
-    /// All but these, and what is under them.
+    /// All but these, and what is under them. A path is spelled with dots, and leads through no list.
     Except(&'static [&'static str]),
-    /// Only these, and what is under them.
-    Only(&'static [&'static str]),
 }
 
 impl Scope {
@@ -16,7 +12,7 @@ impl Scope {
 /// How far down a [`Scope`]'s paths a walk has come.
 #[derive(Clone, Copy)]
 pub(crate) struct Reach {
-    scope: Scope,
+    excepted: &'static [&'static str],
     /// The start of the paths that still match, with its last dot.
     walked: &'static str,
 }
@@ -24,32 +20,23 @@ pub(crate) struct Reach {
 impl Reach {
     pub(crate) const ALL: Self = Self::new(Scope::ALL);
 
-    pub(crate) const fn new(scope: Scope) -> Self {
-        Self { scope, walked: "" }
-    }
-
-    /// The reach under any item of a list, or `None` if that is out of scope.
-    pub(crate) fn item(self) -> Option<Self> {
-        self.field("*")
+    pub(crate) const fn new(Scope::Except(excepted): Scope) -> Self {
+        Self { excepted, walked: "" }
     }
 
     /// The reach under a field, or `None` if that is out of scope.
     #[inline]
     pub(crate) fn field(self, name: &str) -> Option<Self> {
-        let (paths, listed, unlisted) = match self.scope {
-            Scope::Except(paths) => (paths, None, Some(Self::ALL)),
-            Scope::Only(paths) => (paths, Some(Self::ALL), None),
-        };
-        let mut reach = unlisted;
-        for path in paths {
+        let mut reach = Self::ALL;
+        for path in self.excepted {
             match path.strip_prefix(self.walked).and_then(|rest| rest.strip_prefix(name)) {
-                Some("") => return listed,
+                Some("") => return None,
                 Some(rest) if rest.starts_with('.') => {
-                    reach = Some(Self { walked: &path[..=path.len() - rest.len()], ..self });
+                    reach = Self { walked: &path[..=path.len() - rest.len()], ..self }
                 }
                 _ => {}
             }
         }
-        reach
+        Some(reach)
     }
 }

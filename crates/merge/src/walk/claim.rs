@@ -16,8 +16,8 @@ pub(crate) fn claim(record: &Record, config: &Map, scope: Scope) -> Result<Field
 
 fn claim_under(shape: Shape<'_>, value: &Value, reach: Reach) -> Result<FieldSet, Keyless> {
     let mut claimed = FieldSet::default();
-    match (shape, value, reach.item()) {
-        (Shape::Record(_) | Shape::Map(_), Value::Map(map), _) => {
+    match (shape, value) {
+        (Shape::Record(_) | Shape::Map(_), Value::Map(map)) => {
             for (key, value) in map.iter() {
                 let Some((inner, reach)) = shape.under(key).zip(reach.field(key)) else { continue };
                 // An empty list claims nothing, though an empty map does.
@@ -26,9 +26,9 @@ fn claim_under(shape: Shape<'_>, value: &Value, reach: Reach) -> Result<FieldSet
                 claimed.push(|| Step::Field(key.clone()), is_leaf || !shape.declares(key), below);
             }
         }
-        (Shape::List(list), Value::List(items), Some(reach)) => {
+        (Shape::List(list), Value::List(items)) => {
             for (step, item) in sorted_items(items, list, Form::Json)? {
-                claimed.push(|| step, true, claim_under(Shape::of(&list.items), item, reach)?);
+                claimed.push(|| step, true, claim_under(Shape::of(&list.items), item, Reach::ALL)?);
             }
         }
         _ => {}

@@ -57,7 +57,7 @@ impl Comparer {
             Shape::Leaf(_) => Change::default(),
             Shape::Record(record) => self.records(record, old_map, new_map, reach)?,
             Shape::Map(_) => self.maps(shape, old_map, new_map, reach)?,
-            Shape::List(list) => self.lists(list, old, new, reach)?,
+            Shape::List(list) => self.lists(list, old, new)?,
         };
         let is_written = match (shape, old, new) {
             (_, None, _) => true,
@@ -104,38 +104,28 @@ impl Comparer {
         Ok(change)
     }
 
-    fn lists(
-        self,
-        list: &ListSchema,
-        old: Option<&Value>,
-        new: Option<&Value>,
-        reach: Reach,
-    ) -> Result<Change, Keyless> {
+    fn lists(self, list: &ListSchema, old: Option<&Value>, new: Option<&Value>) -> Result<Change, Keyless> {
         let mut change = Change::default();
         // Finding keys allocates, so even lists that are not one allocation are first tried for equality.
-        let Some(reach) = reach.item().filter(|_| old != new) else { return Ok(change) };
+        if old == new {
+            return Ok(change);
+        }
         let sorted = |items| sorted_items(Option::and_then(items, Value::as_list).unwrap_or_default(), list, self.form);
         let (old, new) = (sorted(old)?, sorted(new)?);
         let [old_runs, new_runs] = [&old, &new].map(|items| items.chunk_by(|a, b| a.0 == b.0));
         for pair in old_runs.merge_join_by(new_runs, |old, new| old[0].0.cmp(&new[0].0)) {
             let (old, new) = pair.or_default();
             let step = || old.first().unwrap_or_else(|| &new[0]).0.clone();
-            change.push(step, self.items(&list.items, old, new, reach)?);
+            change.push(step, self.items(&list.items, old, new)?);
         }
         Ok(change)
     }
 
     /// Compares the items that have one step. If there are several, they are owned together, as a leaf.
-    fn items(
-        self,
-        schema: &Schema,
-        old: &[(Step, &Value)],
-        new: &[(Step, &Value)],
-        reach: Reach,
-    ) -> Result<Outcome, Keyless> {
+    fn items(self, schema: &Schema, old: &[(Step, &Value)], new: &[(Step, &Value)]) -> Result<Outcome, Keyless> {
         let mut outcome = match [old, new].map(|items| if let [(_, only)] = items { Some(*only) } else { None }) {
             [None, None] => Outcome::default(),
-            [old, new] => self.values(Shape::of(schema), old, new, reach)?,
+            [old, new] => self.values(Shape::of(schema), old, new, Reach::ALL)?,
         };
         let are_same = || old.len() == new.len() && old.iter().zip(new).all(|(a, b)| self.same_json(schema, a.1, b.1));
         outcome.is_written |= new.len() > 1 && !are_same();

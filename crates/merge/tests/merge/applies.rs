@@ -107,7 +107,7 @@ fn a_dropped_item_goes_whole_unless_another_applied_it_too() {
 fn a_dropped_struct_takes_its_unowned_fields_along_only_if_nothing_in_it_is_owned() {
     let mut pod = Story::of::<Pod>();
     pod.apply("one", "{spec: {nodeName: a, securityContext: {runAsUser: 1, runAsGroup: 1}}}");
-    pod.through("", Scope::Only(&[]))
+    pod.through("", Scope::Except(&["spec"]))
         .update("defaults", "{spec: {securityContext: {fsGroup: 1}}}")
         .through("", Scope::ALL);
     pod.apply("one", "{spec: {nodeName: a, securityContext: {runAsUser: 1}}}");

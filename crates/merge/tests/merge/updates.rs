@@ -64,14 +64,11 @@ fn a_writer_owns_nothing_outside_its_scope() {
     pod.through("", Scope::Except(&["status"])).update("one", "{spec: {containers: [{name: a}]}, status: {phase: a}}");
     pod.through("status", Scope::Except(&["spec"]));
     pod.update("kubelet", "{spec: {nodeName: a}, status: {conditions: [{type: Ready}]}}");
-    pod.through("resize", Scope::Only(&["spec.containers.*.resources"]));
-    pod.update("sizer", "{spec: {nodeName: b, containers: [{name: a, image: b, resources: {limits: {cpu: 1}}}]}}");
     pod.is_owned(&[
         "one spec{containers{[name:a]{. name resources}}}",
         "kubelet status{conditions{. [type:Ready]{. lastProbeTime lastTransitionTime status type}}}",
-        "sizer spec{containers{[name:a]{resources{limits{. cpu}}}}}",
     ]);
-    assert_eq!(pod.entries("subresource"), ["-", "status", "resize"]);
+    assert_eq!(pod.entries("subresource"), ["-", "status"]);
 }
 
 #[test]

@@ -140,6 +140,16 @@ async fn a_malformed_request_gets_a_status_and_changes_nothing() {
 }
 
 #[tokio::test]
+async fn a_review_has_no_url_of_its_own() {
+    let cluster = bare().start().await.unwrap();
+    let client = administrator(&cluster).await;
+    for (name, want) in [("", 405), ("/a", 404)] {
+        let line = format!("GET /apis/authentication.k8s.io/v1/tokenreviews{name}");
+        assert_eq!(send(&client, &line, &[], "").await.status(), want);
+    }
+}
+
+#[tokio::test]
 async fn an_unknown_field_is_dropped_with_a_warning() {
     let cluster = bare().start().await.unwrap();
     let reply = send(

@@ -7,7 +7,7 @@ use coracle_object::names;
 use super::behavior::{default_behavior, drop_tolerances, validate_behavior};
 use super::metrics::{cpu_target, describe_targets, validate_metric, validate_reference};
 use super::v1;
-use crate::shared::metadata::validate_metadata;
+use crate::shared::metadata::{validate_finalizers, validate_metadata};
 use crate::table::Column;
 use crate::{Context, Problems, Resource, Strategy, Subresources, Update};
 
@@ -47,6 +47,7 @@ impl Strategy for Autoscalers {
     }
 
     fn validate_update(&self, autoscaler: Autoscaler<'_>, _: Autoscaler<'_>, problems: &mut Problems) {
+        validate_finalizers(autoscaler.metadata(), problems);
         validate_spec(autoscaler, problems);
     }
 
@@ -96,6 +97,7 @@ impl Update<shape::HorizontalPodAutoscaler> for Status {
     }
 
     fn validate(&self, autoscaler: Autoscaler<'_>, _: Autoscaler<'_>, problems: &mut Problems) {
+        validate_finalizers(autoscaler.metadata(), problems);
         problems.always(autoscaler.status().current_replicas()).non_negative();
         problems.always(autoscaler.status().desired_replicas()).non_negative();
     }

@@ -33,25 +33,8 @@ impl Strategy for Events {
         ("type", |event| event.type_().get().into()),
     ];
 
-    /// An event with an `eventTime` comes from a newer client, and more is asked of it. Names are free in both.
     fn validate(&self, event: Event<'_>, problems: &mut Problems) {
-        let (namespace, subject) = (*event.metadata().namespace(), event.involved_object().namespace());
-        let is_newer = event.event_time().is_some();
-        let is_at_home = match *subject {
-            "" => namespace == "default" || is_newer && namespace == "kube-system",
-            subject => is_newer || subject == namespace,
-        };
-        if !is_at_home {
-            problems.invalid(subject, "does not match event.namespace");
-        }
-        if is_newer {
-            problems.require(event.reporting_component());
-            problems.always(event.reporting_component()).check(names::qualified_name);
-            for field in [event.reporting_instance(), event.action(), event.reason()] {
-                problems.require(field).check(|text| names::at_most(text, 128));
-            }
-            problems.always(event.message()).check(|text| names::at_most(text, 1024));
-        }
+        validate_any_event(event, "reportingComponent", problems);
     }
 
     fn columns(&self) -> Vec<Column<Self::Shape>> {
@@ -68,6 +51,28 @@ impl Strategy for Events {
             Column::integer("Count", "How often it has happened.", count).declared_as("string").wide(),
             Column::name().wide(),
         ]
+    }
+}
+
+/// What holds in both groups. An event with an `eventTime` comes from a newer client, and more is asked of it.
+pub(crate) fn validate_any_event(event: Event<'_>, reporter_field: &'static str, problems: &mut Problems) {
+    let (namespace, subject) = (*event.metadata().namespace(), event.involved_object().namespace());
+    let is_newer = event.event_time().is_some();
+    let is_at_home = match *subject {
+        "" => namespace == "default" || is_newer && namespace == "kube-system",
+        subject => is_newer || subject == namespace,
+    };
+    if !is_at_home {
+        problems.invalid(subject, "does not match event.namespace");
+    }
+    if is_newer {
+        let reporter = event.reporting_component().at(event.place().child(reporter_field));
+        problems.require(reporter);
+        problems.always(reporter).check(names::qualified_name);
+        for field in [event.reporting_instance(), event.action(), event.reason()] {
+            problems.require(field).check(|text| names::at_most(text, 128));
+        }
+        problems.always(event.message()).check(|text| names::at_most(text, 1024));
     }
 }
 

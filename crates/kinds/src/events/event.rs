@@ -2,8 +2,8 @@ use coracle_api::core::v1::{Event, EventDraft, shape};
 use coracle_api::events::v1 as newer;
 use coracle_object::{Map, Text, names};
 
-use crate::core::event::Events as CoreEvents;
-use crate::shared::metadata::validate_metadata;
+use crate::core::event::{Events as CoreEvents, validate_any_event};
+use crate::shared::metadata::{validate_finalizers, validate_metadata};
 use crate::strategy::Selectable;
 use crate::table::Column;
 use crate::{Problems, Resource, Strategy, Version};
@@ -18,6 +18,9 @@ const RENAMED: [(&str, &str); 7] = [
     ("deprecatedLastTimestamp", "lastTimestamp"),
     ("deprecatedCount", "count"),
 ];
+
+/// Problems name every other field as the core group does, as upstream's do.
+const REPORTER: &str = "reportingController";
 
 pub(super) struct Events;
 
@@ -53,7 +56,6 @@ fn renamed(event: &Map, names: [(&'static str, &'static str); 7]) -> Map {
     event.iter().map(|(key, value)| (rename(key), value.clone())).collect()
 }
 
-/// Problems name fields as the core group does, as upstream's do.
 impl Strategy for Events {
     type Shape = shape::Event;
 
@@ -61,7 +63,7 @@ impl Strategy for Events {
     const SELECTABLE: &[Selectable<Self::Shape>] = CoreEvents::SELECTABLE;
 
     fn validate(&self, event: Event<'_>, problems: &mut Problems) {
-        CoreEvents.validate(event, problems);
+        validate_any_event(event, REPORTER, problems);
         validate_metadata(event.metadata(), names::dns_subdomain, problems);
         validate_series(event, problems);
         problems.require(event.event_time());
@@ -79,7 +81,8 @@ impl Strategy for Events {
 
     /// Only the series may change.
     fn validate_update(&self, event: Event<'_>, old: Event<'_>, problems: &mut Problems) {
-        CoreEvents.validate(event, problems);
+        validate_any_event(event, REPORTER, problems);
+        validate_finalizers(event.metadata(), problems);
         if event.series() != old.series() {
             validate_series(event, problems);
         }
@@ -94,10 +97,7 @@ impl Strategy for Events {
         problems.immutable(event.event_time(), old.event_time());
         problems.immutable(event.action(), old.action());
         problems.immutable(event.related(), old.related());
-        problems.immutable(
-            event.reporting_component().at(event.place().child("reportingController")),
-            old.reporting_component(),
-        );
+        problems.immutable(event.reporting_component().at(event.place().child(REPORTER)), old.reporting_component());
         problems.immutable(event.reporting_instance(), old.reporting_instance());
     }
 
@@ -125,6 +125,7 @@ mod tests {
     fn it_must_be_of_the_newer_form() {
         Trial::of(Events).judges(&[
             (&format!("{{{GOOD}}}"), &[]),
+            (&format!("{{{}}}", GOOD.replace("a.b/c", "'*'")), &["Invalid reportingController"]),
             ("{involvedObject: {namespace: ns}, count: 1}", &["Invalid count", "Invalid type", "Required eventTime"]),
             (
                 &format!("{{{GOOD}, series: {{count: 1}}}}"),

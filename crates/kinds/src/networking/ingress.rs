@@ -45,7 +45,7 @@ impl Strategy for Ingresses {
     }
 
     fn validate_update(&self, ingress: Ingress<'_>, _: Ingress<'_>, problems: &mut Problems) {
-        validate_finalizers(ingress.metadata(), problems);
+        validate_metadata(ingress.metadata(), names::dns_subdomain, problems);
         validate_spec(ingress.spec(), problems);
     }
 

@@ -2,7 +2,7 @@ use coracle_api::networking::v1::{ServiceCIDR, ServiceCIDRDraft, ServiceCIDRSpec
 use coracle_merge::Scope;
 use coracle_object::names;
 
-use crate::shared::metadata::{keep_metadata, validate_metadata};
+use crate::shared::metadata::{keep_metadata, validate_finalizers, validate_metadata};
 use crate::shared::network::{legacy_cidr, strict_cidr};
 use crate::table::{Column, joined};
 use crate::{Context, Problems, Resource, Strategy, Subresources, Update};
@@ -22,6 +22,7 @@ impl Strategy for ServiceCidrs {
 
     /// The only change allowed is a second range, of the other family.
     fn validate_update(&self, ranges: ServiceCIDR<'_>, old: ServiceCIDR<'_>, problems: &mut Problems) {
+        validate_finalizers(ranges.metadata(), problems);
         let (now, before) = (ranges.spec().cidrs(), old.spec().cidrs());
         match (before.len(), now.len()) {
             (1, 2) => validate_spec(ranges.spec(), problems),

@@ -6,7 +6,7 @@ use coracle_api::resource::v1::{
 use coracle_object::names;
 
 use super::names::{validate_attribute_name, validate_pool_name};
-use crate::shared::metadata::{next_generation_if, validate_metadata};
+use crate::shared::metadata::{next_generation_if, validate_finalizers, validate_metadata};
 use crate::shared::node_selector::validate_node_selector;
 use crate::shared::volume_sources::validate_csi_driver_name;
 use crate::strategy::Selectable;
@@ -41,18 +41,12 @@ impl Strategy for ResourceSlices {
 
     fn validate(&self, slice: ResourceSlice<'_>, problems: &mut Problems) {
         validate_metadata(slice.metadata(), names::dns_subdomain, problems);
-        let spec = slice.spec();
-        validate_csi_driver_name(spec.driver(), problems);
-        validate_pool_name(spec.pool().name(), problems);
-        problems.always(spec.pool().resource_slice_count()).positive();
-        problems.always(spec.pool().generation()).non_negative();
-        validate_nodes(spec, problems);
-        problems.optional(spec.devices()).max_items(128).each(validate_device);
-        problems.unique(spec.devices().iter().map(Device::name));
+        validate_spec(slice, problems);
     }
 
     fn validate_update(&self, slice: ResourceSlice<'_>, old: ResourceSlice<'_>, problems: &mut Problems) {
-        self.validate(slice, problems);
+        validate_finalizers(slice.metadata(), problems);
+        validate_spec(slice, problems);
         problems.immutable(slice.spec().pool().name(), old.spec().pool().name());
         problems.immutable(slice.spec().driver(), old.spec().driver());
         problems.immutable(slice.spec().node_name(), old.spec().node_name());
@@ -70,6 +64,17 @@ impl Strategy for ResourceSlices {
             Column::age(),
         ]
     }
+}
+
+fn validate_spec(slice: ResourceSlice<'_>, problems: &mut Problems) {
+    let spec = slice.spec();
+    validate_csi_driver_name(spec.driver(), problems);
+    validate_pool_name(spec.pool().name(), problems);
+    problems.always(spec.pool().resource_slice_count()).positive();
+    problems.always(spec.pool().generation()).non_negative();
+    validate_nodes(spec, problems);
+    problems.optional(spec.devices()).max_items(128).each(validate_device);
+    problems.unique(spec.devices().iter().map(Device::name));
 }
 
 fn drop_gated(spec: &mut ResourceSliceSpecDraft) {

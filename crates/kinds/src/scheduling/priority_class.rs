@@ -1,7 +1,7 @@
 use coracle_api::scheduling::v1::{PriorityClass, PriorityClassDraft, shape};
 use coracle_object::names;
 
-use crate::shared::metadata::validate_metadata;
+use crate::shared::metadata::{validate_finalizers, validate_metadata};
 use crate::table::Column;
 use crate::{Context, Problems, Resource, Strategy};
 
@@ -62,6 +62,7 @@ impl Strategy for PriorityClasses {
     }
 
     fn validate_update(&self, class: PriorityClass<'_>, old: PriorityClass<'_>, problems: &mut Problems) {
+        validate_finalizers(class.metadata(), problems);
         if class.value() != old.value() {
             problems.forbidden(class.value(), "may not be changed in an update");
         }

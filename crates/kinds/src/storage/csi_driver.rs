@@ -2,7 +2,7 @@ use coracle_api::storage::v1::{CSIDriver, CSIDriverDraft, TokenRequest, shape};
 use coracle_object::names;
 
 use crate::seen::Seen;
-use crate::shared::metadata::{next_generation_if, validate_metadata};
+use crate::shared::metadata::{next_generation_if, validate_finalizers, validate_metadata};
 use crate::table::{Column, joined, or_none};
 use crate::{Context, Problems, Resource, Strategy};
 
@@ -36,24 +36,12 @@ impl Strategy for CsiDrivers {
 
     fn validate(&self, driver: CSIDriver<'_>, problems: &mut Problems) {
         validate_metadata(driver.metadata(), names::dns_subdomain, problems);
-        let (spec, mut audiences) = (driver.spec(), Seen::new());
-        problems.optional(spec.fs_group_policy()).one_of(&["File", "None", "ReadWriteOnceWithFSType"]);
-        for request in spec.token_requests().iter() {
-            if audiences.insert(*request.audience()) {
-                problems.optional(request.expiration_seconds()).within(600..=1 << 32);
-            } else {
-                problems.duplicate(request.audience());
-            }
-        }
-        let modes = spec.volume_lifecycle_modes();
-        for mode in modes.iter() {
-            // Upstream leaves the index out of this path.
-            problems.always(mode.at(modes.place())).one_of(&["Persistent", "Ephemeral"]);
-        }
+        validate_spec(driver, problems);
     }
 
     fn validate_update(&self, driver: CSIDriver<'_>, old: CSIDriver<'_>, problems: &mut Problems) {
-        self.validate(driver, problems);
+        validate_finalizers(driver.metadata(), problems);
+        validate_spec(driver, problems);
         let (spec, old) = (driver.spec(), old.spec());
         // The misspelling is upstream's.
         problems.immutable(spec.attach_required().at(spec.place().child("attachedRequired")), old.attach_required());
@@ -81,6 +69,23 @@ impl Strategy for CsiDrivers {
             Column::text("Modes", "The lifecycles of its volumes.", modes),
             Column::age(),
         ]
+    }
+}
+
+fn validate_spec(driver: CSIDriver<'_>, problems: &mut Problems) {
+    let (spec, mut audiences) = (driver.spec(), Seen::new());
+    problems.optional(spec.fs_group_policy()).one_of(&["File", "None", "ReadWriteOnceWithFSType"]);
+    for request in spec.token_requests().iter() {
+        if audiences.insert(*request.audience()) {
+            problems.optional(request.expiration_seconds()).within(600..=1 << 32);
+        } else {
+            problems.duplicate(request.audience());
+        }
+    }
+    let modes = spec.volume_lifecycle_modes();
+    for mode in modes.iter() {
+        // Upstream leaves the index out of this path.
+        problems.always(mode.at(modes.place())).one_of(&["Persistent", "Ephemeral"]);
     }
 }
 

@@ -3,7 +3,7 @@ use coracle_merge::Scope;
 use coracle_object::names;
 
 use crate::core::validate_inline_volume;
-use crate::shared::metadata::{keep_metadata, total_bytes, validate_finalizers, validate_metadata};
+use crate::shared::metadata::{keep_metadata, total_bytes, validate_metadata};
 use crate::shared::resources::round_resources;
 use crate::shared::volume_sources::{default_sources, validate_csi_driver_name};
 use crate::table::Column;
@@ -47,7 +47,7 @@ impl Strategy for VolumeAttachments {
     }
 
     fn validate_update(&self, attachment: VolumeAttachment<'_>, old: VolumeAttachment<'_>, problems: &mut Problems) {
-        validate_finalizers(attachment.metadata(), problems);
+        validate_metadata(attachment.metadata(), names::dns_subdomain, problems);
         validate_spec(attachment, problems);
         problems.require(attachment.spec().attacher());
         problems.immutable(attachment.spec(), old.spec());
@@ -104,6 +104,7 @@ impl Update<shape::VolumeAttachment> for Status {
     }
 
     fn validate(&self, attachment: VolumeAttachment<'_>, _: VolumeAttachment<'_>, problems: &mut Problems) {
+        validate_metadata(attachment.metadata(), names::dns_subdomain, problems);
         let status = attachment.status();
         if total_bytes(status.attachment_metadata()) > MAX_METADATA_BYTES {
             problems.too_long(status.attachment_metadata(), MAX_METADATA_BYTES);

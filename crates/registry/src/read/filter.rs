@@ -28,10 +28,12 @@ impl Filter {
         let pinned = |field| fields.pinned(field).filter(|value| !value.is_empty()).cloned();
         let namespace = if namespace.is_empty() { pinned("metadata.namespace") } else { Some(namespace.into()) };
         let (name, node) = (pinned("metadata.name"), pinned("spec.nodeName"));
+        // Upstream lets a cluster-wide kind be selected by namespace only if it has no fields of its own.
+        let knows_namespace = served.resource.namespaced || served.selectable.is_empty();
         let fields = fields.terms.into_iter().map(|term| {
             let field = match (term.field.as_str(), served.selectable_index(&term.field)) {
                 ("metadata.name", _) => Field::Name,
-                ("metadata.namespace", _) => Field::Namespace,
+                ("metadata.namespace", _) if knows_namespace => Field::Namespace,
                 (_, Some(index)) => Field::Selectable(index),
                 (other, None) => return Err(Status::bad_request(format_args!("field label not supported: {other}"))),
             };

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use coracle_api::AnyObject;
+use coracle_api::{AnyObject, AnyObjectDraft};
 use coracle_kinds::Problems;
 use coracle_object::{Map, Reason, Status, Text};
 use coracle_store::{Object, Write};
@@ -48,6 +48,12 @@ impl Registry {
         for _ in 0..if is_named { 1 } else { NAME_ATTEMPTS } {
             let mut candidate = object.clone();
             if let Some(created) = self.insert(request, &mut candidate).await? {
+                let version = *AnyObject::of(&object).metadata().resource_version();
+                if request.is_dry_run && !version.is_empty() && version.parse::<u64>().is_err() {
+                    // Upstream gives back what it was sent, and a stored object can hold only a number.
+                    AnyObjectDraft::over(&mut candidate).metadata().resource_version().set(version);
+                    return Ok(Reply::Value(served.type_.clone(), served.as_served(&candidate)));
+                }
                 return Ok(Reply::Object(created));
             }
             name = AnyObject::of(&candidate).metadata().name().get().into();

@@ -8,6 +8,7 @@ mod delete;
 mod devices;
 mod disk;
 mod eviction;
+mod metadata;
 mod owners;
 mod pod_admission;
 mod quota;

@@ -1,7 +1,7 @@
 use std::future::poll_fn;
 
 use coracle_api::Shape;
-use coracle_api::core::v1::shape::{ConfigMap, Pod};
+use coracle_api::core::v1::shape::{ConfigMap, Node, PersistentVolume, Pod};
 use coracle_api::meta::v1::DeleteOptionsDraft;
 use coracle_object::{Reason, Status};
 use coracle_registry::{EventType, Filter, Freshness, ListOptions, Listing, Patch, WatchStart};
@@ -114,4 +114,13 @@ async fn a_watch_sees_objects_enter_and_leave_its_selector() {
         ]
     );
     assert_eq!(watching.caught_up_to(), Some(start + 4));
+}
+
+#[tokio::test]
+async fn a_cluster_wide_kind_with_fields_of_its_own_is_not_selected_by_namespace() {
+    let (api, fields) = (Api::bare().await, "metadata.namespace=a");
+    assert_eq!(
+        [code(options::<Node>(&api, "", fields)), code(options::<PersistentVolume>(&api, "", fields))],
+        [400, 200]
+    );
 }

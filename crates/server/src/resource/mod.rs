@@ -6,7 +6,7 @@ mod watch;
 use std::sync::Arc;
 
 use coracle_api::meta::v1::{DeleteOptionsDraft, shape};
-use coracle_kinds::Type;
+use coracle_kinds::{Nature, Type};
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::{Map, Reason, Status, names};
 use coracle_registry::{Catalog, Endpoint, Patch, Request, Served, Verb, Written};
@@ -142,7 +142,7 @@ fn resolve<'a>(served: &'a Arc<Served>, route: &ResourceRoute<'_>) -> Result<(&'
     let spans_namespaces = served.resource.namespaced && !has_namespace;
     let is_misplaced = route.has_more && route.subresource != "proxy"
         || has_namespace && !served.resource.namespaced
-        || spans_namespaces && has_name;
+        || has_name && (spans_namespaces || served.resource.nature == Nature::Answered);
     let endpoint = served.endpoint(route.subresource).filter(|_| !is_misplaced).ok_or_else(no_such_resource)?;
     let fits = |verb: &Verb| match verb {
         Verb::List | Verb::Watch => true,

@@ -1,5 +1,7 @@
 //! What every controller of pods needs: a summary to count them by, and a way to make them and tell of it.
 
+use std::collections::BTreeSet;
+
 use coracle_api::Shape;
 use coracle_api::core::v1::{ContainerStatus, Pod, PodDraft, PodTemplateSpec, shape};
 use coracle_api::meta::v1::ObjectMeta;
@@ -43,12 +45,12 @@ impl Summary for PodSummary {
         let (metadata, status) = (pod.metadata(), pod.status());
         let ready = status.conditions().of_type("Ready").filter(|condition| condition.status() == "True");
         let count = |container: ContainerStatus<'_>| *container.restart_count();
-        let is_sidecar = |status: &ContainerStatus<'_>| {
-            pod.spec().init_containers().iter().any(|each| each.name() == status.name() && each.is_sidecar())
-        };
+        let sidecars = pod.spec().init_containers().iter().filter(|each| each.is_sidecar());
+        let sidecars: BTreeSet<&str> = sidecars.map(|each| *each.name()).collect();
+        let is_sidecar = |status: &ContainerStatus<'_>| sidecars.contains(*status.name());
         let restarts = [
             status.container_statuses().iter().map(count).max(),
-            status.init_container_statuses().iter().filter(|each| count(*each) > 0).filter(is_sidecar).map(count).max(),
+            status.init_container_statuses().iter().filter(is_sidecar).map(count).max(),
         ];
         Self {
             phase: match *status.phase() {

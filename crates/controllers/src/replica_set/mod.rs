@@ -2,6 +2,7 @@
 
 mod deletion_order;
 mod plan;
+mod turnover;
 
 use coracle_api::apps::v1::{ReplicaSet, shape};
 use coracle_api::core::v1::shape::Pod;
@@ -13,6 +14,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use self::plan::Pace;
+use self::turnover::{PAUSE, Turnover};
 use crate::BURST;
 use crate::claims::{Claimant, Claims};
 use crate::pods::{self, Failure};
@@ -33,11 +35,12 @@ struct Replicas<S> {
     claims: Claims<S, Pod>,
     /// Of the sets that are in the middle of making or deleting pods.
     paces: HashMap<Name, Pace>,
+    turnovers: HashMap<Name, Turnover>,
 }
 
 impl<S: Claimant> Replicas<S> {
     fn new(registry: &Registry, account: &'static str) -> Self {
-        Self { account, claims: Claims::new(registry), paces: HashMap::default() }
+        Self { account, claims: Claims::new(registry), paces: HashMap::default(), turnovers: HashMap::default() }
     }
 
     /// The pods of every set that has the same controller as this one. A set that has none has no relatives.
@@ -62,6 +65,7 @@ impl<S: Claimant> Controller for Replicas<S> {
 
     fn start(&mut self, queue: &mut Queue<Name>) {
         self.paces.clear();
+        self.turnovers.clear();
         self.claims.start(queue);
     }
 
@@ -71,9 +75,18 @@ impl<S: Claimant> Controller for Replicas<S> {
     }
 
     fn plan(&mut self, key: &Name, now: Timestamp) -> Plan {
-        let Some(set) = self.claims.owners.get(&key.namespace, &key.name) else { return Plan::default() };
-        let pace = self.paces.get(key).cloned().unwrap_or_default();
-        plan::plan(set.decode().view(), self.claims.candidates(&set), || self.relatives(&set), &pace, now)
+        let Some(set) = self.claims.owners.get(&key.namespace, &key.name) else {
+            self.turnovers.remove(key);
+            return Plan::default();
+        };
+        let (decoded, mut pace) = (set.decode(), self.paces.get(key).cloned().unwrap_or_default());
+        let turnover = self.turnovers.entry(key.clone()).or_default();
+        pace.batch = pace.batch.min(turnover.allowance(decoded.view().cast(), now));
+        let mut plan = plan::plan(decoded.view(), self.claims.candidates(&set), || self.relatives(&set), &pace, now);
+        if pace.batch == 0 {
+            plan.again_at = plan.again_at.into_iter().chain(now.checked_add(PAUSE).ok()).min();
+        }
+        plan
     }
 
     fn finished(&mut self, key: &Name, outcomes: &[(Action, Outcome)], queue: &mut Queue<Name>) -> Vec<Notice> {
@@ -86,9 +99,10 @@ impl<S: Claimant> Controller for Replicas<S> {
             // Its status should say so now, and not after the pause.
             queue.add(key.clone());
         }
-        let is_refused =
-            |(action, outcome): &(Action, Outcome)| matches!(action, Action::Create { .. }) && outcome.is_err();
-        let batch = if outcomes.iter().any(is_refused) { 1 } else { BURST.min(before.batch * 2) };
+        let creates = outcomes.iter().filter(|(action, _)| matches!(action, Action::Create { .. }));
+        let made = creates.clone().filter(|(_, outcome)| outcome.is_ok()).count();
+        self.turnovers.entry(key.clone()).or_default().made += made;
+        let batch = if made < creates.count() { 1 } else { BURST.min(before.batch * 2) };
         self.paces.insert(key.clone(), Pace { batch, failure });
 
         let Some(set) = self.claims.owners.get(&key.namespace, &key.name) else { return Vec::new() };

@@ -1,5 +1,5 @@
 use coracle_api::apps::v1::shape::ReplicaSet;
-use coracle_api::core::v1::shape::{Pod, ServiceAccount};
+use coracle_api::core::v1::shape::{Node, Pod, ServiceAccount};
 use coracle_store::Topic;
 
 use crate::{World, cluster, events, holding, names, run_pods, workload};
@@ -58,4 +58,15 @@ async fn a_large_set_makes_exactly_its_pods_with_few_writes_of_its_own() {
     let mut writes = store.watch(sets, Topic::All, store.revision()).unwrap();
     world.create::<ReplicaSet>(&workload("replicas: 300")).await;
     assert_eq!((names::<Pod>(&world).len(), writes.next().await.unwrap().deliveries.len()), (300, 5));
+}
+
+#[tokio::test]
+async fn a_set_whose_pods_are_evicted_at_once_slows_to_twenty_a_second() {
+    let world = cluster().await;
+    world.start(coracle_controllers::taint_eviction(&world.registry)).await;
+    world.create::<Node>("{metadata: {name: node}, spec: {taints: [{key: a, effect: NoExecute}]}}").await;
+    world.create::<ReplicaSet>(&workload("replicas: 1")).await;
+    assert_eq!(names::<Pod>(&world).len(), 103);
+    world.advance(2).await;
+    assert_eq!(names::<Pod>(&world).len(), 143);
 }

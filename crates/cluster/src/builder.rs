@@ -1,4 +1,5 @@
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -169,8 +170,15 @@ impl Builder {
 }
 
 fn read_tokens(file: &Path) -> Result<StaticTokens, Error> {
-    let text = std::fs::read(file)
+    const MAX_BYTES: u64 = 16 << 20;
+    let mut text = Vec::new();
+    File::open(file)
+        .and_then(|opened| opened.take(MAX_BYTES + 1).read_to_end(&mut text))
         .map_err(|cause| Error::new(format_args!("cannot read the token file {}: {cause}", file.display())))?;
+    if text.len() as u64 > MAX_BYTES {
+        let (file, limit) = (file.display(), MAX_BYTES >> 20);
+        return Err(Error::new(format_args!("the token file {file} is larger than the limit of {limit} MiB")));
+    }
     StaticTokens::parse(&text).map_err(|cause| Error::new(format_args!("the token file {}, {cause}", file.display())))
 }
 

@@ -1,16 +1,20 @@
 //! Writes the kubeconfig of a cluster, and never over anyone else's.
 
-use std::fs;
-use std::io::{ErrorKind, Write};
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use coracle_object::{Oddities, Value, yaml};
 
+/// Far more than a kubeconfig of coracle's takes.
+const MAX_BYTES: u64 = 1 << 20;
+
 /// A file may be replaced if it is missing or empty, or if all its entries are coracle's.
 pub(crate) fn check_replaceable(path: &Path) -> Result<()> {
-    let text = match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+    let mut text = Vec::new();
+    let length = match File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut text)) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(()),
         read => read.with_context(|| format!("cannot use {} as the kubeconfig", path.display()))?,
     };
     let is_ours = |config: Value| {
@@ -24,7 +28,7 @@ pub(crate) fn check_replaceable(path: &Path) -> Result<()> {
     let is_replaceable =
         text.trim_ascii().is_empty() || yaml::parse(&text, &mut Oddities::default()).is_ok_and(is_ours);
     ensure!(
-        is_replaceable,
+        is_replaceable && (length as u64) < MAX_BYTES,
         "{} holds things that coracle did not write: give --kubeconfig another file",
         path.display()
     );

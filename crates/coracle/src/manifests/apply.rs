@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use coracle_object::protobuf::TypeMeta;
-use coracle_object::{Oddities, Text, Value, conform_record};
+use coracle_object::{Oddities, Text, Value};
 use coracle_policy::User;
-use coracle_registry::{Patch, Registry, Request, Served};
+use coracle_registry::{Patch, Registry, Request, Served, Verb};
 
 use super::Manifest;
 
@@ -66,6 +66,9 @@ impl Manifest {
         let (api_version, kind, catalog) = (self.text("apiVersion"), self.text("kind"), registry.catalog());
         let unknown = || self.error("kind", format_args!("the kind {kind:?} is not served in {api_version:?}"));
         let served = catalog.by_type(TypeMeta { api_version, kind }).ok_or_else(unknown)?;
+        if !served.endpoint("").is_some_and(|endpoint| endpoint.verbs.contains(&Verb::Patch)) {
+            return Err(self.error("kind", format_args!("a {kind} is not stored, so it cannot be applied")));
+        }
         self.check_fields(served)?;
         let name = self.metadata("name").ok_or_else(|| self.error("metadata", "an object needs a metadata.name"))?;
         let namespace = if served.resource.namespaced { self.metadata("namespace").unwrap_or("default") } else { "" };

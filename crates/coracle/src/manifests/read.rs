@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use coracle_object::{Value, yaml};
+use coracle_object::{Value, json, yaml};
 use walkdir::{DirEntry, WalkDir};
 
 use super::{Manifest, Source};
@@ -59,8 +59,15 @@ fn parse(file: &str, content: impl Read, manifests: &mut Vec<Manifest>) -> Resul
         bail!("{file}, line {line}: the text is not UTF-8");
     }
 
-    let documents = yaml::documents(&text)
-        .with_lines()
+    let mut lines_before = 0;
+    let documents_in = |piece| {
+        let documents = yaml::documents(piece).with_lines().after_lines(lines_before);
+        lines_before += piece.matches('\n').count();
+        documents
+    };
+    let documents = json::pieces(&text)
+        .into_iter()
+        .flat_map(documents_in)
         .filter(|read| !read.as_ref().is_ok_and(|document| document.value.is_null()));
     for (number, document) in (1..).zip(documents) {
         let document = document.map_err(|error| anyhow!("{file}, document {number}, {error}"))?;

@@ -52,11 +52,15 @@ fn manifests_as_people_save_them_work_like_clean_ones() {
     );
     let namespace = "\u{feff}{\n\t\"apiVersion\": \"v1\", \"kind\": \"Namespace\", \"metadata\": {\"name\": \"team\", \"uid\": \"old\"}\n}";
     home.write("m/more/z.JSON", namespace.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    let map = |name| format!(r#"{{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {{"name": "{name}"}}}}"#);
+    home.write("m/from-jq.json", format!("{}\n{}{}\n", map("a"), map("b"), map("c")));
     home.write("m/README.md", "# Not a manifest: [");
     home.write("m/.git/x.yaml", "[");
     let mut command = home.up_command(&["--ephemeral", "--apply", "m", "--apply", "-"]);
     let mut cluster = Running::start(command.stdin(File::open(EXAMPLE).unwrap()));
-    for phrase in ["namespace/team applied", "service/web applied", "pod/p applied", "pod/p is ready"] {
+    for phrase in
+        ["namespace/team applied", "configmap/c applied", "service/web applied", "pod/p applied", "pod/p is ready"]
+    {
         cluster.after(phrase);
     }
 }
@@ -100,16 +104,23 @@ fn whatever_stops_a_start_is_one_sentence_and_makes_no_folder() {
     let (taken, own) = (listener.local_addr().unwrap().to_string(), "clusters: [{name: production}]\n");
     home.write(".kube/config", own);
     home.write("tokens.csv", "secret\n");
+    home.write("binding.yaml", "{apiVersion: v1, kind: Binding, metadata: {name: p}, target: {name: node-1}}");
+    home.write("two.json", "{\"apiVersion\": \"v1\",\n\"kind\": \"Pod\"}\n\n{\"kind\": ]}");
     for (flag, value, phrase) in [
         ("--listen", taken.as_str(), "is already in use"),
         ("--kubeconfig", ".kube/config", "holds things that coracle did not write"),
         ("--controllers", "*,-nothing", "there is no controller \"-nothing\""),
         ("--token-auth-file", "tokens.csv", "tokens.csv, line 1: "),
+        ("--token-auth-file", "/dev/zero", "larger than the limit of 16 MiB"),
+        ("--kubeconfig", "/dev/zero", "holds things that coracle did not write"),
+        ("--apply", "binding.yaml", "a Binding is not stored"),
+        ("--apply", "two.json", "two.json, document 2, line 4: "),
         ("--apply", "absent.yaml", "cannot read absent.yaml"),
     ] {
         let refusal = home.refusal(&["--data-dir", "data", flag, value]);
         assert!(refusal.contains(phrase) && refusal.lines().count() == 1, "{refusal}");
     }
+    assert!(home.refusal(&["--data-dir", "tokens.csv"]).contains("cannot use the data folder tokens.csv"));
     assert!(!home.path("data").exists());
     assert_eq!(fs::read_to_string(home.path(".kube/config")).unwrap(), own);
 }

@@ -5,7 +5,7 @@ mod spacing;
 mod transcode;
 mod write;
 
-pub use parse::{ParseError, parse, parse_noting};
+pub use parse::{ParseError, parse, parse_noting, pieces};
 pub use spacing::Indenter;
 pub(crate) use spacing::compact;
 pub use transcode::transcode;

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use crate::{MAX_DEPTH, Map, Oddities, Path, Text, Value};
 
@@ -27,6 +27,21 @@ pub fn parse_noting(text: &[u8], oddities: &mut Oddities) -> Result<Value, Parse
     let value = Seed { path: Path::Root, depth: 0, oddities }.deserialize(&mut reader).map_err(ParseError)?;
     reader.end().map_err(ParseError)?;
     Ok(value)
+}
+
+/// Cuts `text` wherever an object follows a JSON value, as in what jq prints. The last piece need not be JSON.
+pub fn pieces(text: &str) -> Vec<&str> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let (mut pieces, mut rest) = (Vec::new(), text);
+    while let Some(Ok(_)) = values.next()
+        && let next = text[values.byte_offset()..].trim_start()
+        && next.starts_with('{')
+    {
+        pieces.push(&rest[..rest.len() - next.len()]);
+        rest = next;
+    }
+    pieces.push(rest);
+    pieces
 }
 
 struct Seed<'a> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
 use super::scalar;
 use crate::{MAX_DEPTH, Map, Oddities, Path, Text, Value};
@@ -47,6 +47,8 @@ pub fn documents(text: &str) -> Documents<'_> {
     };
     Documents {
         events: Parser::new_from_str_with_options(text.trim_start_matches('\u{feff}'), options),
+        text,
+        lines_before: 0,
         line: 1,
         anchors: HashMap::new(),
         weight: 0,
@@ -60,6 +62,8 @@ pub fn documents(text: &str) -> Documents<'_> {
 /// The documents of a stream. After an error there are no more that can be trusted.
 pub struct Documents<'a> {
     events: Parser<'a, StrInput<'a>>,
+    text: &'a str,
+    lines_before: usize,
     /// Of the last event.
     line: usize,
     anchors: HashMap<usize, Anchored>,
@@ -92,6 +96,11 @@ impl<'a> Documents<'a> {
         Self { lines: Some(HashMap::new()), ..self }
     }
 
+    /// For a text that is part of a file, and has this many line ends before it.
+    pub fn after_lines(self, lines_before: usize) -> Self {
+        Self { lines_before, ..self }
+    }
+
     fn document(&mut self) -> Result<Option<Document>, ParseError> {
         while let Some(event) = self.event()? {
             if event.is_node() || event.is_alias() {
@@ -106,11 +115,21 @@ impl<'a> Documents<'a> {
 
     fn event(&mut self) -> Result<Option<Event<'a>>, ParseError> {
         let next = self.events.next().transpose();
-        let next = next.map_err(|error| ParseError { line: error.marker().line(), why: error.info() })?;
-        Ok(next.map(|(event, span)| {
-            self.line = span.start.line();
+        Ok(next.map_err(|error| self.explain(&error))?.map(|(event, span)| {
+            self.line = self.lines_before + span.start.line();
             event
         }))
+    }
+
+    fn explain(&self, error: &ScanError) -> ParseError {
+        let line = error.marker().line();
+        if !matches!(error.kind(), ErrorKind::TabInPlainScalar) {
+            return ParseError { line: self.lines_before + line, why: error.info() };
+        }
+        // The parser points at the value before the tab, which that line might have continued.
+        let has_tab = |text: &str| text.trim_start_matches(' ').starts_with('\t') && !text.trim().is_empty();
+        let further = self.text.lines().skip(line).position(has_tab).map_or(0, |passed| passed + 1);
+        ParseError { line: self.lines_before + line + further, why: "a tab cannot indent a line: use spaces".into() }
     }
 
     /// The next node of the open list or map, or `None` at its end.
@@ -256,6 +275,14 @@ mod tests {
     fn mistakes_name_their_line() {
         for (text, line) in [("a: 1\nb: [\n", 2), ("a: 1\nb: .inf\n", 2), ("a: &x\n  b: *x\n", 2), ("\n[a]: 1", 2)] {
             assert_eq!(json_of(text).unwrap_err().line, line, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_tab_is_found_on_its_own_line() {
+        for (text, line) in [("a:\n\tb: 1", 2), ("a:\n  b: c\n\td: e", 3), ("a:\n  b: c\n\t\n \td: e", 4)] {
+            let error = json_of(text).unwrap_err();
+            assert_eq!((error.line, error.why.contains("tab")), (line, true), "{text}");
         }
     }
 

@@ -31,6 +31,13 @@ impl StaticTokens {
             let refuse = |why| Err(at(record.position(), why));
             let (token, name, uid, groups) = match record.iter().collect::<Vec<_>>()[..] {
                 ref cells if cells.iter().all(|cell| cell.is_empty()) => continue,
+                // An open quote would make the lines after it part of this user's groups.
+                ref cells if cells.iter().any(|cell| cell.contains(['\r', '\n'])) => {
+                    return refuse("a quote is not closed on this line");
+                }
+                [token, _, _, ..] if token.contains(|each: char| each == ' ' || each.is_control()) => {
+                    return refuse("a token may hold no spaces or control characters");
+                }
                 ["", ..] | [_, "", ..] => return refuse("the token and the user may not be empty"),
                 [token, name, uid] => (token, name, uid, ""),
                 [token, name, uid, groups, ref more @ ..] if more.iter().all(|cell| cell.is_empty()) => {
@@ -67,7 +74,8 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named_and_its_token_is_not() {
-        for bad in ["secret,bob", "secret,,2", "secret,bob,2,a,b", "t1,bob,2"] {
+        let open_quote = "secret,bob,2,\"a\nsecret3,root,3,system:masters";
+        for bad in ["secret,bob", "secret,,2", "secret,bob,2,a,b", "t1,bob,2", "a secret,bob,2", open_quote] {
             let error = StaticTokens::parse(format!("t1,ann,1\n{bad}\n").as_bytes()).err().unwrap().to_string();
             assert!(error.starts_with("line 2: ") && !error.contains("secret"), "{error}");
         }

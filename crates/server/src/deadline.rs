@@ -16,9 +16,7 @@ pub(crate) const LONGEST: Duration = Duration::from_secs(60);
 pub(crate) fn limit(query: &Query<'_>) -> Result<Duration, Status> {
     let asked = match query.text("timeout") {
         "" => return Ok(LONGEST),
-        text => {
-            duration::parse(text).ok_or_else(|| Status::bad_request("invalid timeout specified in the request URL"))?
-        }
+        text => duration::parse(text).ok_or_else(|| Status::bad_request("timeout must be a duration, such as 30s"))?,
     };
     Ok(if asked.is_positive() { asked.unsigned_abs().min(LONGEST) } else { LONGEST })
 }

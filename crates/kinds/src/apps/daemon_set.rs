@@ -170,7 +170,7 @@ fn validate_rolling_update(rolling: RollingUpdateDaemonSet<'_>, problems: &mut P
     problems.optional(unavailable).check(count_or_share);
     problems.optional(surge).check(count_or_share);
     match (is_zero(*unavailable), is_zero(*surge)) {
-        (true, true) => problems.required(unavailable, "cannot be 0 when maxSurge is 0"),
+        (true, true) => problems.required(unavailable, "with maxSurge at 0 too, no pod could be replaced"),
         (false, false) => problems.invalid(surge, "must be 0 unless maxUnavailable is"),
         _ => {}
     }

@@ -149,15 +149,13 @@ fn validate_spec(deployment: Deployment<'_>, old_template: Option<PodTemplateSpe
 
 fn validate_strategy(strategy: DeploymentStrategy<'_>, problems: &mut Problems) {
     match *strategy.type_() {
-        "Recreate" => {
-            problems.forbid(strategy.rolling_update(), "may not be specified when strategy `type` is 'Recreate'")
-        }
+        "Recreate" => problems.forbid(strategy.rolling_update(), "is only for the RollingUpdate strategy"),
         "RollingUpdate" => {
             let rolling = strategy.rolling_update().or_blank();
             problems.optional(rolling.max_unavailable()).check(count_or_share);
             problems.optional(rolling.max_surge()).check(count_or_percent);
             if is_zero(*rolling.max_unavailable()) && is_zero(*rolling.max_surge()) {
-                problems.invalid(rolling.max_unavailable(), "may not be 0 when `maxSurge` is 0");
+                problems.invalid(rolling.max_unavailable(), "with maxSurge at 0 too, no pod could be replaced");
             }
         }
         // Upstream blames the whole strategy.

@@ -192,7 +192,7 @@ fn validate_changes<'a>(claim: PersistentVolumeClaim<'a>, old: PersistentVolumeC
 
     // A request may shrink to give up on an expansion, but not to the size that the volume has.
     if storage(requests) < storage(old_requests) && storage(requests) <= storage(old.status().capacity()) {
-        problems.forbidden(requests.place().dotted_key("storage"), "field can not be less than status.capacity");
+        problems.forbidden(requests.place().dotted_key("storage"), "may not shrink to status.capacity or below");
     }
     // Upstream leaves `spec` out of this path.
     problems.immutable(spec.volume_mode().at(claim.place().child("volumeMode")), before.volume_mode());

@@ -101,7 +101,7 @@ impl Update<shape::ResourceQuota> for Status {
 
 fn quota_resource_name(name: &str) -> Result<(), Flaw> {
     names::qualified_name(name)?;
-    names::ensure(name.contains('/') || is_standard_quota_resource(name), "must be a standard resource for quota")
+    names::ensure(name.contains('/') || is_standard_quota_resource(name), "is not a resource that a quota counts")
 }
 
 fn validate_amounts<'a>(amounts: Entries<'a, At<'a, Quantity>>, problems: &mut Problems) {

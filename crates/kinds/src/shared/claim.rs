@@ -90,7 +90,7 @@ pub(crate) fn validate_access_modes<'a>(modes: Items<'a, At<'a, &'a str>>, probl
     // Upstream leaves the index out of this path.
     problems.require(modes).each(|mode, problems| _ = problems.always(mode.at(modes.place())).one_of(&ACCESS_MODES));
     if modes.contains(SINGLE_POD) && modes.texts().any(|mode| mode != SINGLE_POD && ACCESS_MODES.contains(&mode)) {
-        problems.forbidden(modes, "may not use ReadWriteOncePod with other access modes");
+        problems.forbidden(modes, "ReadWriteOncePod must be the only access mode");
     }
 }
 

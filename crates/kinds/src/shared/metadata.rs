@@ -155,7 +155,7 @@ fn validate_owners<'a>(owners: Items<'a, OwnerReference<'a>>, problems: &mut Pro
         }
     }
     if owners.iter().filter(|owner| owner.controller() == Some(true)).count() > 1 {
-        problems.invalid(owners, "Only one reference can have Controller set to true");
+        problems.invalid(owners, "an object has at most one controller");
     }
 }
 

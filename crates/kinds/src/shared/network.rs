@@ -30,9 +30,9 @@ pub(crate) fn endpoint_ip(text: &str) -> Result<IpAddr, Flaw> {
         IpAddr::V6(address) => (address.is_unicast_link_local(), address.segments()[0] & 0xff0f == 0xff02),
     };
     names::ensure(!address.is_unspecified(), "may not be unspecified")?;
-    names::ensure(!address.is_loopback(), "may not be in the loopback range")?;
-    names::ensure(!is_link_local, "may not be in the link-local range")?;
-    names::ensure(!is_link_local_multicast, "may not be in the link-local multicast range")?;
+    names::ensure(!address.is_loopback(), "may not be a loopback address")?;
+    names::ensure(!is_link_local, "may not be a link-local address")?;
+    names::ensure(!is_link_local_multicast, "may not be a link-local multicast address")?;
     Ok(address)
 }
 

@@ -38,7 +38,7 @@ pub(crate) fn round_requirements(requirements: &mut ResourceRequirementsDraft) {
 pub(crate) fn resource_name(name: &str) -> Result<(), Flaw> {
     names::qualified_name(name)?;
     let is_known = name.contains('/') || name == "storage" || is_standard_quota_resource(name);
-    names::ensure(is_known, "must be a standard resource type or fully qualified")
+    names::ensure(is_known, "must be a built-in resource, or begin with a domain and a slash")
 }
 
 /// One that a container can ask for.
@@ -47,7 +47,7 @@ pub(crate) fn container_resource_name(name: &str) -> Result<(), Flaw> {
         return Ok(());
     }
     names::qualified_name(name)?;
-    names::ensure(name.contains('/') || is_huge_pages(name), "must be a standard resource for containers")?;
+    names::ensure(name.contains('/') || is_huge_pages(name), "is not a resource that a container can ask for")?;
     names::ensure(is_native(name) || is_extended(name), "must still be a valid name with \"requests.\" put before it")
 }
 

@@ -59,7 +59,7 @@ fn validate(binding: Binding<'_>, name: &str) -> Result<(), Status> {
 fn assign(pod: &mut PodDraft, binding: Binding<'_>, now: Timestamp) -> Result<(), String> {
     let (name, spec) = (pod.view().metadata().name(), pod.view().spec());
     if pod.view().metadata().is_being_deleted() {
-        return Err(format!("pod {name} is being deleted, cannot be assigned to a host"));
+        return Err(format!("pod {name} is being deleted, so it takes no node"));
     } else if !spec.node_name().is_empty() {
         return Err(format!("pod {name} is already assigned to node {:?}", spec.node_name()));
     } else if !spec.scheduling_gates().is_empty() {

@@ -118,7 +118,7 @@ impl Call<'_> {
 
         let revision = self.revision(Reason::BadRequest)?;
         if revision > 0 && !token.is_empty() {
-            return Err(Status::bad_request("specifying resource version is not allowed when using continue"));
+            return Err(Status::bad_request("resourceVersion may not be given with continue"));
         }
         // Upstream answers resourceVersion 0 from its cache in one piece, and reads a page at any other exactly.
         let is_paged = version != "0" || !token.is_empty();

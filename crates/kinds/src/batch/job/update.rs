@@ -19,7 +19,9 @@ pub(super) fn validate_changes<'a>(spec: JobSpec<'a>, old: Job<'a>, problems: &m
         problems.immutable(spec.completions(), old.completions());
     } else if spec.completions() != old.completions() {
         let is_elastic = |completions| spec.parallelism() == Some(completions);
-        problems.optional(spec.completions()).must(is_elastic, "can only be modified in tandem with spec.parallelism");
+        problems
+            .optional(spec.completions())
+            .must(is_elastic, "may change only together with spec.parallelism, and must equal it");
     }
     if is_waiting {
         problems.immutable(spec.template(), placed_like(old.template(), spec.template()).view());

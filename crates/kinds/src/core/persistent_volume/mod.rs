@@ -62,7 +62,7 @@ impl Strategy for PersistentVolumes {
         sources::validate_source(spec, &metadata.name(), problems);
         if metadata.annotations().contains_key(MOUNT_OPTIONS_ANNOTATION) && !sources::takes_mount_options(spec) {
             let annotation = metadata.annotations().place().dotted_key(MOUNT_OPTIONS_ANNOTATION);
-            problems.forbidden(annotation, "may not specify mount options for this volume type");
+            problems.forbidden(annotation, "this type of volume takes no mount options");
         }
     }
 

@@ -24,7 +24,7 @@ impl Update<shape::Pod> for EphemeralContainers {
 
     fn validate(&self, pod: Pod<'_>, old: Pod<'_>, problems: &mut Problems) {
         if old.metadata().annotations().contains_key(MIRROR) {
-            return problems.forbidden(pod.place().key(""), "static pods do not support ephemeral containers");
+            return problems.forbidden(pod.place().key(""), "a static pod takes no ephemeral containers");
         }
         validate_any_pod(pod, Some(old), problems);
         let containers = pod.spec().ephemeral_containers();

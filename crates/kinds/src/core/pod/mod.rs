@@ -72,7 +72,7 @@ impl Strategy for Pods {
         validate_profiles_agree(pod.metadata().annotations(), spec, Holder::Pod(pod.metadata()), problems);
         problems.forbid(spec.ephemeral_containers(), "cannot be set on create");
         if !spec.scheduling_gates().is_empty() {
-            problems.forbid(spec.node_name(), "cannot be set until all schedulingGates have been cleared");
+            problems.forbid(spec.node_name(), "must stay empty while the pod has schedulingGates");
         }
     }
 
@@ -136,7 +136,7 @@ fn validate_any_pod(pod: Pod<'_>, old: Option<Pod<'_>>, problems: &mut Problems)
     if spec.service_account_name().is_empty() {
         let projected = spec.volumes().iter().filter_map(|volume| *volume.projected());
         for source in projected.flat_map(|volume| volume.sources().iter()) {
-            problems.forbid(source.service_account_token(), "must not be specified when serviceAccountName is not set");
+            problems.forbid(source.service_account_token(), "needs the pod to have a serviceAccountName");
         }
     }
 }

@@ -44,7 +44,7 @@ impl Update<shape::Pod> for Resize {
         // A kubelet that can resize reports the resources of what it runs.
         let running = old.status().container_statuses().iter().find(|status| status.state().running().is_some());
         if running.is_some_and(|status| status.resources().is_none()) {
-            problems.forbidden(spec.place(), "Pod running on node without support for resize");
+            problems.forbidden(spec.place(), "the pod's node cannot resize it");
         }
 
         let (lists, problems_before) = (lists(spec, old.spec()), problems.len());
@@ -59,7 +59,7 @@ impl Update<shape::Pod> for Resize {
             if old.is_sidecar() {
                 validate_new_size(container, old, spec, problems);
             } else if container != old {
-                problems.forbidden(spec.place(), "resources for non-sidecar init containers are immutable");
+                problems.forbidden(spec.place(), "of init containers, only sidecars can be resized");
             }
         }
     }
@@ -97,10 +97,10 @@ fn unresizable_sort(pod: Pod<'_>, old: Pod<'_>) -> Option<&'static str> {
 
 fn refuse_reordering(new: Containers<'_>, old: Containers<'_>, problems: &mut Problems) {
     if new.len() != old.len() {
-        return problems.forbidden(new, "containers may not be added or removed on resize");
+        return problems.forbidden(new, "a resize must list as many containers as the pod has");
     }
     for (container, _) in new.iter().zip(old.iter()).filter(|(new, old)| new.name() != old.name()) {
-        problems.forbidden(container.name(), "containers may not be renamed or reordered on resize");
+        problems.forbidden(container.name(), "a resize must list the pod's containers by name, in their order");
     }
 }
 

@@ -95,7 +95,7 @@ fn validate_address_list<'a>(entries: impl ExactSizeIterator<Item = PodIP<'a>> +
         problems.push(Problem { kind: ProblemKind::Internal, ..Problem::required(list.to_string(), flaw.clone()) });
     }
     if !matches!(families.as_deref(), Ok([true, false] | [false, true])) {
-        problems.invalid(list, "may specify no more than one IP for each IP family");
+        problems.invalid(list, "holds at most one IPv4 and one IPv6 address");
     }
 }
 
@@ -114,7 +114,7 @@ fn validate_users(pod: Pod<'_>, problems: &mut Problems) {
     let users = pod.status().all_containers().filter_map(|container| *(*container.user())?.linux());
     for user in users {
         if pod.spec().is_for_windows() {
-            problems.forbidden(user, "cannot be set for a windows pod");
+            problems.forbidden(user, "is not for a Windows pod");
             continue;
         }
         for id in [user.uid(), user.gid()].into_iter().chain(user.supplemental_groups().iter()) {
@@ -131,7 +131,7 @@ fn refuse_revivals<'a>(pod: Pod<'a>, old: Pod<'a>, problems: &mut Problems) {
         for (index, old) in old.iter().enumerate().filter(|(_, old)| alive.contains(*old.name())) {
             if old.state().terminated().is_some_and(|end| !restarts(*old.name(), *end.exit_code())) {
                 let state = statuses.place().index(index).child("state");
-                problems.forbidden(state, "may not be transitioned to non-terminated state");
+                problems.forbidden(state, "a container that has ended for good cannot start again");
             }
         }
     };

@@ -22,7 +22,7 @@ pub(super) fn refuse_annotation_changes<'a>(pod: Pod<'a>, old: Pod<'a>, problems
 pub(super) fn validate_spec_changes<'a>(spec: PodSpec<'a>, old: PodSpec<'a>, problems: &mut Problems) {
     for (containers, old) in [(spec.containers(), old.containers()), (spec.init_containers(), old.init_containers())] {
         if containers.len() != old.len() {
-            return problems.forbidden(containers, "pod updates may not add or remove containers");
+            return problems.forbidden(containers, "a pod keeps the containers that it was created with");
         }
     }
     let deadline = spec.active_deadline_seconds();
@@ -30,7 +30,7 @@ pub(super) fn validate_spec_changes<'a>(spec: PodSpec<'a>, old: PodSpec<'a>, pro
         // This has been reported, and upstream looks no further.
         (Some(seconds), _) if !(0..=i32::MAX.into()).contains(&seconds) => return,
         (Some(seconds), Some(before)) if seconds > before => {
-            return problems.invalid(deadline, "must be less than or equal to previous value");
+            return problems.invalid(deadline, "can be shortened, but not lengthened");
         }
         (None, Some(_)) => problems.invalid(deadline, "may not be removed once it is set"),
         _ => {}

@@ -107,7 +107,7 @@ fn check_stacks(spec: ServiceSpec<'_>, old: ServiceSpec<'_>, configured: &[&str]
 
 fn check_configured(spec: ServiceSpec<'_>, configured: &[&str], problems: &mut Problems) {
     if spec.ip_family_policy() == Some(REQUIRE_DUAL) && configured.len() < 2 {
-        problems.invalid(spec.ip_family_policy(), "this cluster is not configured for dual-stack services");
+        problems.invalid(spec.ip_family_policy(), "this cluster gives Services only one IP family");
     }
     for family in spec.ip_families().iter() {
         problems.always(family).must(|family| configured.contains(&family), "not configured on this cluster");

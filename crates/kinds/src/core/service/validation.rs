@@ -129,7 +129,7 @@ fn validate_routing(spec: ServiceSpec<'_>, problems: &mut Problems) {
     if is_external(spec) {
         problems.require(spec.external_traffic_policy()).one_of(&TRAFFIC_POLICIES);
     } else {
-        let detail = "may only be set for externally-accessible services";
+        let detail = "is only for a Service that is reached from outside";
         problems.always(spec.external_traffic_policy()).must(str::is_empty, detail);
     }
     if needs_health_check_port(spec) {

@@ -35,7 +35,7 @@ pub(super) fn has_retired(annotations: Texts<'_>) -> bool {
 
 pub(crate) fn validate_pod_annotations(annotations: Texts<'_>, spec: PodSpec<'_>, problems: &mut Problems) {
     if let Some(mirror) = annotations.get(MIRROR).filter(|_| spec.node_name().is_empty()) {
-        problems.invalid(mirror, "must set spec.nodeName if mirror pod annotation is set");
+        problems.invalid(mirror, "a mirror pod needs a spec.nodeName");
     }
     if let Some(cost) = annotations.get(DELETION_COST) {
         let is_padded = cost.starts_with(['+', '0']) && cost != "0";

@@ -29,11 +29,7 @@ pub(super) fn validate_containers(pod: &Surroundings<'_, '_>, problems: &mut Pro
         if container.is_sidecar() {
             probes::validate_probes_and_hooks(container, spec, problems);
         } else {
-            forbid_probes_and_hooks(
-                container,
-                "may not be set for init containers without restartPolicy=Always",
-                problems,
-            );
+            forbid_probes_and_hooks(container, "is for an init container only if it is a sidecar", problems);
         }
         let name = container.name();
         if names.contains(*name) {
@@ -61,9 +57,7 @@ fn validate_container<'a>(container: Container<'a>, pod: &Surroundings<'a, '_>, 
 
 /// A template's image may be padded, so that something else can fill it in. A pod's may not.
 pub(crate) fn validate_image(container: Container<'_>, problems: &mut Problems) {
-    problems
-        .always(container.image())
-        .must(|image| image == image.trim(), "must not have leading or trailing whitespace");
+    problems.always(container.image()).must(|image| image == image.trim(), "may not begin or end with white space");
 }
 
 fn forbid_probes_and_hooks(container: Container<'_>, detail: &str, problems: &mut Problems) {
@@ -92,7 +86,7 @@ fn validate_ephemeral_containers(pod: &Surroundings<'_, '_>, problems: &mut Prob
 
 /// An ephemeral container is added to a running pod, and may change nothing about it.
 fn forbid_lasting_fields(container: EphemeralContainer<'_>, problems: &mut Problems) {
-    const DETAIL: &str = "cannot be set for an Ephemeral Container";
+    const DETAIL: &str = "is not for an ephemeral container";
     forbid_probes_and_hooks(container.cast(), DETAIL, problems);
     // These are refused even if they are empty.
     let given = [

@@ -79,7 +79,7 @@ fn validate_source(source: EnvVarSource<'_>, variable: EnvVar<'_>, problems: &mu
     if checked.iter().flatten().count() != 1 {
         problems.invalid(source, "needs exactly one of fieldRef, resourceFieldRef, configMapKeyRef and secretKeyRef");
     } else if !variable.value().is_empty() {
-        problems.invalid(source, "may not be specified when `value` is not empty");
+        problems.invalid(source, "a variable has `value` or `valueFrom`, and not both");
     }
 }
 

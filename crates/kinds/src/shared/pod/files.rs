@@ -42,7 +42,7 @@ pub(super) fn projected(volume: ProjectedVolumeSource<'_>, problems: &mut Proble
             }),
         ];
         if checked.iter().flatten().count() > 1 {
-            problems.forbidden(source, "may not specify more than 1 volume type per source");
+            problems.forbidden(source, "a source projects only one thing");
         }
         for path in listed_paths(source).filter(|path| !path.is_empty() && !paths.insert(**path)) {
             problems.invalid(path.at(volume.place()), "conflicting duplicate paths");

@@ -69,7 +69,7 @@ pub(crate) fn validate_pod_template(
     validate_pod_annotations(metadata.annotations(), spec, problems);
     validate_pod_spec(spec, old.map(PodTemplateSpec::spec), Holder::Template, problems);
     validate_profiles_agree(metadata.annotations(), spec, Holder::Template, problems);
-    problems.forbid(spec.ephemeral_containers(), "ephemeral containers not allowed in pod template");
+    problems.forbid(spec.ephemeral_containers(), "a template takes no ephemeral containers");
 }
 
 pub(crate) fn warn_pod_template(

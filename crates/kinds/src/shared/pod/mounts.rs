@@ -70,7 +70,7 @@ fn refuse_clashes<'a>(
 
 fn validate_mount_options(mount: VolumeMount<'_>, container: Container<'_>, problems: &mut Problems) {
     let has_one_sub_path = |_| mount.sub_path().is_empty();
-    problems.optional(mount.sub_path_expr()).must(has_one_sub_path, "subPathExpr and subPath are mutually exclusive");
+    problems.optional(mount.sub_path_expr()).must(has_one_sub_path, "a mount has subPath or subPathExpr, and not both");
 
     // Upstream leaves the index out of the other paths.
     let mount = mount.at(mount.place().parent());

@@ -51,12 +51,12 @@ fn forbid_windows_fields(spec: PodSpec<'_>, problems: &mut Problems) {
     let of_containers =
         spec.all_containers().map(|container| container.security_context().or_blank().windows_options());
     for options in of_containers.chain([spec.security_context().or_blank().windows_options()]) {
-        problems.forbid(options, "windows options cannot be set for a linux pod");
+        problems.forbid(options, "is not for a Linux pod");
     }
 }
 
 fn forbid_linux_fields(spec: PodSpec<'_>, problems: &mut Problems) {
-    const DETAIL: &str = "cannot be set for a windows pod";
+    const DETAIL: &str = "is not for a Windows pod";
     problems.forbid(spec.host_users(), DETAIL);
     problems.forbid(spec.host_pid(), DETAIL);
     problems.forbid(spec.host_ipc(), DETAIL);

@@ -65,13 +65,13 @@ fn validate_term(term: PodAffinityTerm<'_>, problems: &mut Problems) {
     refuse_keys_selected_twice(matched, selector, term.place(), problems);
     let mismatched: Seen<_> = mismatched.texts().collect();
     for key in matched.iter().filter(|key| mismatched.contains(**key)) {
-        problems.invalid(key, "exists in both matchLabelKeys and mismatchLabelKeys");
+        problems.invalid(key, "is in matchLabelKeys, and in mismatchLabelKeys too");
     }
 }
 
 fn validate_label_keys(keys: Keys<'_>, selector: Selector<'_>, problems: &mut Problems) {
     if selector.is_none() {
-        return problems.forbid(keys, "must not be specified when labelSelector is not set");
+        return problems.forbid(keys, "needs a labelSelector to add to");
     }
     for key in keys.iter() {
         problems.always(key).check(names::qualified_name);
@@ -86,7 +86,8 @@ fn refuse_keys_selected_twice<'a>(keys: Keys<'a>, selector: Selector<'a>, owner:
     for key in selector.match_expressions().iter().map(|expression| *expression.key()) {
         if let (false, Some(index)) = (selected.insert(key), indexes.get(key)) {
             // Upstream leaves `matchLabelKeys` out of this path.
-            problems.invalid(owner.index(*index).holding(key), "exists in both matchLabelKeys and labelSelector");
+            problems
+                .invalid(owner.index(*index).holding(key), "is in matchLabelKeys, and labelSelector already has it");
         }
     }
 }

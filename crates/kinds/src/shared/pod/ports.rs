@@ -33,7 +33,7 @@ pub(super) fn validate_host_ports(spec: PodSpec<'_>, holder: Holder<'_>, problem
         // A template may leave the host port out, since each pod's is defaulted.
         for port in ports.filter(|port| port.host_port() != 0 || matches!(holder, Holder::Pod(_))) {
             let is_same = |host_port| port.container_port() == host_port;
-            problems.always(port.host_port()).must(is_same, "must match `containerPort` when `hostNetwork` is true");
+            problems.always(port.host_port()).must(is_same, "on the host's network, the two ports must be the same");
         }
     }
 }

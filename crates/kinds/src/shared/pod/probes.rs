@@ -14,7 +14,7 @@ pub(super) fn validate_probes_and_hooks(container: Container<'_>, spec: PodSpec<
     if let Some(probe) = *container.readiness_probe() {
         validate_probe(probe, problems);
         if probe.termination_grace_period_seconds().is_some() {
-            problems.invalid(probe.termination_grace_period_seconds(), "must not be set for readinessProbes");
+            problems.invalid(probe.termination_grace_period_seconds(), "is not for a readiness probe");
         }
     }
     let Some(lifecycle) = *container.lifecycle() else { return };

@@ -50,7 +50,7 @@ impl<'a> Profile<'a> {
 }
 
 fn unpadded(name: &str) -> Result<(), Flaw> {
-    names::ensure(name == name.trim(), "must not be padded with whitespace")
+    names::ensure(name == name.trim(), "may not begin or end with white space")
 }
 
 pub(super) fn validate_seccomp(profile: At<'_, Option<SeccompProfile<'_>>>, problems: &mut Problems) {
@@ -59,7 +59,7 @@ pub(super) fn validate_seccomp(profile: At<'_, Option<SeccompProfile<'_>>>, prob
     if profile.type_() == "Localhost" {
         problems.require(profile.localhost_profile()).check(file_path::descending);
     } else if profile.localhost_profile().is_some() {
-        problems.invalid(profile.localhost_profile(), "can only be set when seccomp type is Localhost");
+        problems.invalid(profile.localhost_profile(), "is only for the type Localhost");
     }
 }
 
@@ -70,7 +70,7 @@ pub(super) fn validate_apparmor(profile: At<'_, Option<AppArmorProfile<'_>>>, pr
     if profile.type_() == "Localhost" {
         problems.require(name.place().holding(name.unwrap_or_default())).check(unpadded).max_bytes(MAX_APPARMOR_BYTES);
     } else if name.is_some() && TYPES.contains(&profile.type_()) {
-        problems.invalid(name, "can only be set when AppArmor type is Localhost");
+        problems.invalid(name, "is only for the type Localhost");
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) fn validate_pod_resources<'a>(spec: PodSpec<'a>, claims: &Seen<&'a st
     validate_overhead(spec.overhead(), problems);
     let Some(resources) = *spec.resources() else { return };
     if spec.is_for_windows() {
-        return problems.forbidden(resources, "may not be set for a windows pod");
+        return problems.forbidden(resources, "is not for a Windows pod");
     }
     if resources.claims().is_given() {
         problems.forbidden(resources.claims(), "only a container may have claims");
@@ -89,7 +89,7 @@ fn validate_bounds<'a>(
     }
     let names = || limits.keys().chain(requests.keys());
     if names().any(is_huge_pages) && !names().any(|name| matches!(name, "cpu" | "memory")) {
-        problems.forbidden(place, "HugePages require cpu or memory");
+        problems.forbidden(place, "huge pages go only with an amount of cpu or memory");
     }
 }
 
@@ -128,7 +128,7 @@ fn validate_resize_policy(container: Container<'_>, spec: PodSpec<'_>, problems:
         problems.require(resource.at(policies.place())).one_of(&["cpu", "memory"]);
         problems.require(restart).one_of(&["NotRequired", "RestartContainer"]);
         if spec.restart_policy() == "Never" && restart != "NotRequired" {
-            problems.invalid(restart, "must be 'NotRequired' when `restartPolicy` is 'Never'");
+            problems.invalid(restart, "must be NotRequired in a pod that never restarts");
         }
     }
 }
@@ -150,7 +150,7 @@ fn validate_containers_fit(spec: PodSpec<'_>, pod: ResourceRequirements<'_>, pro
             if let Some(most) = pod.limits().get(name).filter(|most| limit > *most) {
                 // No such field exists, but it is upstream's path.
                 let place = pod.place().child("containers").index(index).key(name).child("limits");
-                problems.invalid(limit.at(place), format_args!("must be less than or equal to pod limits of {most}"));
+                problems.invalid(limit.at(place), format_args!("is over the pod's own limit of {most}"));
             }
         }
     }

@@ -51,7 +51,7 @@ fn validate_resource_claims<'a>(spec: PodSpec<'a>, holder: Holder<'_>, problems:
     for claim in spec.resource_claims().iter() {
         let is_new = claim.name().is_empty() || known.insert(*claim.name());
         if matches!(holder, Holder::Pod(metadata) if metadata.annotations().contains_key(MIRROR)) {
-            problems.forbidden(spec.place().root().key(""), "static pods do not support resource claims");
+            problems.forbidden(spec.place().root().key(""), "a static pod takes no resource claims");
             continue;
         }
         if is_new {

@@ -21,12 +21,12 @@ fn validate_toleration(toleration: Toleration<'_>, problems: &mut Problems) {
     let value = toleration.value().at(operator.place());
     match *operator {
         "" | "Equal" => drop(problems.always(value).check(names::label_value)),
-        "Exists" => drop(problems.always(value).must(str::is_empty, "value must be empty when `operator` is 'Exists'")),
+        "Exists" => drop(problems.always(value).must(str::is_empty, "the operator Exists takes no value")),
         _ => problems.unsupported(operator, &["Equal", "Exists"]),
     }
     problems.optional(effect).one_of(&TAINT_EFFECTS);
     if toleration.toleration_seconds().is_some() && effect != "NoExecute" {
-        problems.invalid(effect, "effect must be 'NoExecute' when `tolerationSeconds` is set");
+        problems.invalid(effect, "tolerationSeconds goes only with the effect NoExecute");
     }
 }
 

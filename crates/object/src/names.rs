@@ -56,6 +56,14 @@ pub fn dns_subdomain(text: &str) -> Result<(), Flaw> {
     )
 }
 
+/// The start of a name, which may end in a dash. Upstream then overlooks the byte before the dash as well.
+pub fn prefix(prefix: &str, rule: Rule) -> Result<(), Flaw> {
+    match prefix.strip_suffix('-').filter(|stem| !stem.is_empty()) {
+        Some(stem) => rule(&crate::text!("{}a", &stem[..stem.floor_char_boundary(stem.len() - 1)])),
+        None => rule(prefix),
+    }
+}
+
 /// A label key, among others: `app`, `example.com/My_app`.
 pub fn qualified_name(text: &str) -> Result<(), Flaw> {
     let name = match text.split_once('/') {

@@ -16,7 +16,7 @@ pub enum Precision {
 pub struct ParseError(Text, &'static str);
 
 /// Time since 1970. Unlike a [`Timestamp`] it reaches 9999-12-31, which people write to mean "never".
-pub(crate) type SinceEpoch = SignedDuration;
+pub type SinceEpoch = SignedDuration;
 
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
@@ -47,8 +47,8 @@ pub(crate) fn canonical(text: &str, precision: Precision) -> Result<Option<Text>
     .ok_or_else(|| ParseError(text.into(), form))
 }
 
-/// jiff reads much more of ISO 8601 than the API allows, so the frame is checked here.
-pub(crate) fn read(text: &str) -> Option<SinceEpoch> {
+/// Reads RFC 3339. jiff reads much more of ISO 8601 than the API allows, so the frame is checked here.
+pub fn read(text: &str) -> Option<SinceEpoch> {
     let (local, offset_minutes) = match text.strip_suffix('Z') {
         Some(local) => (local, 0),
         None => {

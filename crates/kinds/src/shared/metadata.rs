@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use coracle_api::finalizers::{FOREGROUND, NAMESPACE_CONTENT, ORPHAN};
 use coracle_api::meta::v1::{ManagedFieldsEntry, ObjectMeta, ObjectMetaDraft, OwnerReference};
 use coracle_api::{At, Entries, Items};
-use coracle_object::names::{self, Flaw, Rule};
-use coracle_object::{Value, text};
+use coracle_object::Value;
+use coracle_object::names::{self, Rule};
 
 use crate::Problems;
 
@@ -34,16 +34,8 @@ pub(crate) fn validate_finalizer_domain(finalizer: At<'_, &str>, problems: &mut 
 }
 
 pub(crate) fn validate_name(metadata: ObjectMeta<'_>, rule: Rule, problems: &mut Problems) {
-    problems.optional(metadata.generate_name()).check(|prefix| name_prefix(prefix, rule));
+    problems.optional(metadata.generate_name()).check(|prefix| names::prefix(prefix, rule));
     problems.optional(metadata.name()).check(rule);
-}
-
-/// The start of a name, which may end in a dash. Upstream then overlooks the byte before the dash as well.
-pub(crate) fn name_prefix(prefix: &str, rule: Rule) -> Result<(), Flaw> {
-    match prefix.strip_suffix('-').filter(|stem| !stem.is_empty()) {
-        Some(stem) => rule(&text!("{}a", &stem[..stem.floor_char_boundary(stem.len() - 1)])),
-        None => rule(prefix),
-    }
 }
 
 /// Counts a change of what is wanted, so that a controller can say which one it has acted on.

@@ -8,7 +8,6 @@ use coracle_object::names::{self, Flaw};
 use coracle_policy::resources::is_huge_pages;
 
 use crate::seen::Seen;
-use crate::shared::metadata::name_prefix;
 use crate::{Problems, Warnings};
 
 const VARIABLE_FIELDS: [&str; 9] = [
@@ -51,7 +50,7 @@ pub(super) fn validate_environment(container: Container<'_>, problems: &mut Prob
         problems.optional(source.prefix()).check(variable_name);
         let named = [source.config_map_ref().map(|map| map.name()), source.secret_ref().map(|secret| secret.name())];
         for name in named.into_iter().flatten() {
-            problems.require(name).check(|name| name_prefix(name, names::dns_subdomain));
+            problems.require(name).check(|name| names::prefix(name, names::dns_subdomain));
         }
         if named.iter().flatten().count() != 1 {
             // Upstream leaves the index out of this path.

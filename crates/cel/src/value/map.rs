@@ -1,0 +1,127 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use coracle_object::{Schema, Value};
+
+use super::{Key, Lens, Val};
+use crate::meter::{Meter, Outcome, failed};
+use crate::shape::{RecordShape, Shape, escape};
+
+#[derive(Clone)]
+pub(crate) enum Map {
+    Made(Arc<Entries>),
+    Stored(coracle_object::Map, Lens),
+}
+
+/// A map that an expression makes.
+#[derive(Default)]
+pub(crate) struct Entries {
+    pairs: BTreeMap<Key, (Val, Val)>,
+    pub(super) depth: usize,
+}
+
+impl Entries {
+    /// Whether the key is new.
+    pub(crate) fn insert(&mut self, key: Val, value: Val, meter: &Meter<'_>) -> Outcome<bool> {
+        meter.exert(size_of::<(Key, Val, Val)>() * 2 + key.bytes())?;
+        let lookup = Key::of(&key).ok_or_else(|| failed!("a {} cannot be the key of a map", key.kind().name()))?;
+        self.depth = self.depth.max(value.depth() + 1);
+        Ok(self.pairs.insert(lookup, (key, value)).is_none())
+    }
+}
+
+impl From<Entries> for Map {
+    fn from(entries: Entries) -> Self {
+        Self::Made(Arc::new(entries))
+    }
+}
+
+impl Map {
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Made(made) => made.pairs.len(),
+            Self::Stored(_, Lens::Printed(Schema::Record(_))) => self.keys().count(),
+            Self::Stored(entries, _) => entries.len(),
+        }
+    }
+
+    pub(crate) fn keys(&self) -> Box<dyn Iterator<Item = Val> + '_> {
+        match self {
+            Self::Made(made) => Box::new(made.pairs.values().map(|(key, _)| key.clone())),
+            Self::Stored(entries, Lens::Printed(Schema::Record(record))) => {
+                let shown = record.fields.iter().filter(|field| field.shown(entries.get(&field.name)).is_some());
+                Box::new(shown.map(|field| field.name.clone().into()))
+            }
+            Self::Stored(entries, Lens::Shaped(Shape::Record(record))) => {
+                let present = record.names().filter(|name| entries.get(name).is_some_and(|value| !value.is_null()));
+                Box::new(present.map(|name| escape::escape(name).into()))
+            }
+            Self::Stored(entries, _) => Box::new(entries.keys().map(|key| key.clone().into())),
+        }
+    }
+
+    pub(crate) fn get(&self, key: &Val, meter: &Meter<'_>) -> Outcome<Option<Val>> {
+        meter.exert(32 + key.bytes())?;
+        match (self, key) {
+            (Self::Made(made), _) => Ok(Key::of(key).and_then(|key| Some(made.pairs.get(&key)?.1.clone()))),
+            (Self::Stored(entries, lens), Val::Text(key)) => {
+                find(entries, lens, key).map(|(value, lens)| lens.read(value, meter)).transpose()
+            }
+            (Self::Stored(..), _) => Ok(None),
+        }
+    }
+
+    /// The value of one of this map's own keys.
+    pub(crate) fn value(&self, key: &Val, meter: &Meter<'_>) -> Outcome {
+        self.get(key, meter).map(Option::unwrap_or_default)
+    }
+
+    pub(super) fn equals(&self, other: &Self, meter: &Meter<'_>) -> Outcome<bool> {
+        if self.len() != other.len() {
+            return Ok(false);
+        }
+        if let (Self::Stored(ours, Lens::Shaped(Shape::Record(record))), Self::Stored(theirs, _)) = (self, other) {
+            return records_are_equal(ours, theirs, record, meter);
+        }
+        for key in self.keys() {
+            match other.get(&key, meter)? {
+                Some(theirs) if self.value(&key, meter)?.equals(&theirs, meter)? => {}
+                _ => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn find<'a>(entries: &'a coracle_object::Map, lens: &Lens, key: &str) -> Option<(&'a Value, Lens)> {
+    match lens {
+        Lens::Printed(Schema::Record(record)) => {
+            let field = record.field(key)?;
+            Some((field.shown(entries.get(key))?, Lens::Printed(field.schema.clone())))
+        }
+        Lens::Shaped(Shape::Record(record)) => {
+            let name = escape::unescape(key);
+            let value = entries.get(&name).filter(|value| !value.is_null())?;
+            Some((value, Lens::Shaped(record.field(&name)?.clone())))
+        }
+        _ => Some((entries.get(key)?, lens.element())),
+    }
+}
+
+/// Fields that the shape does not declare cannot be read, but they count here.
+fn records_are_equal(
+    ours: &coracle_object::Map,
+    theirs: &coracle_object::Map,
+    record: &RecordShape,
+    meter: &Meter<'_>,
+) -> Outcome<bool> {
+    for (name, value) in ours.iter() {
+        meter.exert(32 + name.len())?;
+        let Some(other) = theirs.get(name) else { return Ok(false) };
+        let lens = record.field(name).cloned().map_or(Lens::Plain, Lens::Shaped);
+        if !lens.clone().read(value, meter)?.equals(&lens.read(other, meter)?, meter)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

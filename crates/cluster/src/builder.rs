@@ -148,6 +148,7 @@ impl Builder {
             admission_plugins,
             outward: Arc::new(coracle_outbound::Client::default()),
             service_addresses: redirected,
+            is_rehearsal: self.is_rehearsal,
         };
         let service_addresses = settings.service_ranges.api_addresses();
         let serving = authority.issue_for_server(service_addresses.chain([address.ip()]))?;

@@ -13,6 +13,8 @@ pub struct Status {
     pub reason: Reason,
     pub message: String,
     pub details: Option<Box<Details>>,
+    /// See [`Status::relayed`].
+    pub relayed_reason: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +76,7 @@ pub struct Details {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cause {
-    pub reason: &'static str,
+    pub reason: Text,
     pub message: String,
     pub field: String,
 }
@@ -94,7 +96,17 @@ impl Display for Qualified<'_> {
 
 impl Status {
     pub fn new(reason: Reason, message: impl Display) -> Self {
-        Self { code: reason.code(), reason, message: message.to_string(), details: None }
+        Self { code: reason.code(), reason, message: message.to_string(), details: None, relayed_reason: None }
+    }
+
+    /// A refusal by another program. Clients are told its reason, but code here never takes that for its own: a retry
+    /// that a webhook's `Conflict` set off would never end.
+    pub fn relayed(code: u16, reason: &str, message: impl Display) -> Self {
+        Self { code, relayed_reason: Some(reason.into()), ..Self::new(Reason::Unknown, message) }
+    }
+
+    pub fn is_relayed(&self) -> bool {
+        self.relayed_reason.is_some()
     }
 
     pub fn bad_request(message: impl Display) -> Self {
@@ -133,7 +145,7 @@ impl Status {
 
     pub fn invalid(kind: Qualified<'_>, name: &str, problems: &[Problem]) -> Self {
         let cause = |problem: &Problem| Cause {
-            reason: problem.kind.cause(),
+            reason: Text::new_static(problem.kind.cause()),
             message: problem.body(),
             field: problem.field.clone(),
         };
@@ -154,7 +166,11 @@ impl Status {
     }
 
     pub fn with_cause(mut self, reason: &'static str, field: &str, message: impl Display) -> Self {
-        self.details_mut().causes.push(Cause { reason, message: message.to_string(), field: field.into() });
+        self.details_mut().causes.push(Cause {
+            reason: Text::new_static(reason),
+            message: message.to_string(),
+            field: field.into(),
+        });
         self
     }
 
@@ -173,7 +189,10 @@ impl Status {
 
     /// The fields of a `Status` object.
     pub fn to_map(&self) -> Map {
-        let reason = if self.reason == Reason::Unknown { String::new() } else { format!("{:?}", self.reason) };
+        let reason = match self.reason {
+            Reason::Unknown => self.relayed_reason.as_deref().unwrap_or_default().to_owned(),
+            known => format!("{known:?}"),
+        };
         let mut status = map! { "status": "Failure", "message": &*self.message, "reason": reason, "code": self.code };
         if let Some(details) = &self.details {
             status.insert("details", details.to_map());
@@ -186,7 +205,7 @@ impl Status {
 impl Details {
     pub fn to_map(&self) -> Map {
         let causes = self.causes.iter().map(|cause| {
-            map! { "reason": cause.reason, "message": &*cause.message, "field": &*cause.field }
+            map! { "reason": cause.reason.clone(), "message": &*cause.message, "field": &*cause.field }
         });
         map! {
             "name": self.name.clone(), "group": self.group.clone(), "kind": self.kind.clone(), "uid": self.uid.clone(),

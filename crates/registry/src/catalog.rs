@@ -183,6 +183,11 @@ impl Catalog {
         self.named(type_meta.kind).find(|served| served.type_.meta() == type_meta)
     }
 
+    /// The other versions in which the same objects are served.
+    pub(crate) fn other_versions<'a>(&'a self, served: &'a Served) -> impl Iterator<Item = &'a Arc<Served>> {
+        self.named(served.plural()).filter(|other| other.collection == served.collection && other.type_ != served.type_)
+    }
+
     pub fn by_collection(&self, collection: CollectionId) -> Option<&Arc<Served>> {
         self.stored().find(|served| served.collection == collection)
     }

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -25,7 +26,20 @@ pub struct Request<'a> {
     pub manager: &'a str,
     pub is_dry_run: bool,
     pub field_validation: FieldValidation,
+    pub stated: Stated<'a>,
+    /// Set on a write that other writes queue behind. No webhook or policy is asked about it, or a slow one would hold
+    /// up requests that it does not match.
+    pub is_bookkeeping: bool,
     pub warnings: Mutex<Warnings>,
+    /// What admission has to tell an audit log.
+    pub annotations: Mutex<BTreeMap<String, String>>,
+}
+
+/// Options as the client wrote them, which is how webhooks are told of them. One that was left out is empty.
+#[derive(Clone, Copy, Default)]
+pub struct Stated<'a> {
+    pub field_manager: &'a str,
+    pub field_validation: &'a str,
 }
 
 /// What unknown and repeated fields lead to.
@@ -49,7 +63,10 @@ impl<'a> Request<'a> {
             manager,
             is_dry_run: false,
             field_validation: FieldValidation::default(),
+            stated: Stated::default(),
+            is_bookkeeping: false,
             warnings: Mutex::default(),
+            annotations: Mutex::default(),
         }
     }
 
@@ -64,6 +81,14 @@ impl<'a> Request<'a> {
 
     pub fn warn(&self, warning: impl Display) {
         self.warnings.lock().say(warning);
+    }
+
+    /// A key keeps its first value, and one that is no qualified name is dropped.
+    pub(crate) fn annotate(&self, key: impl Display, value: impl Display) {
+        let key = key.to_string();
+        if coracle_object::names::qualified_name(&key).is_ok() {
+            self.annotations.lock().entry(key).or_insert_with(|| value.to_string());
+        }
     }
 
     /// Warns of `oddities`, or gives the reason to refuse them.

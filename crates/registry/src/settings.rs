@@ -19,6 +19,8 @@ pub struct Settings {
     pub tokens: Arc<Tokens>,
     pub outward: Arc<dyn Outward>,
     pub service_addresses: ServiceAddresses,
+    /// Set if no write will be kept, so that webhooks are told of each as a dry run.
+    pub is_rehearsal: bool,
     pub has_controllers: bool,
     pub has_scheduler: bool,
 }
@@ -32,6 +34,7 @@ impl Default for Settings {
             tokens: Arc::default(),
             outward: Arc::new(Isolated),
             service_addresses: ServiceAddresses::default(),
+            is_rehearsal: false,
             has_controllers: false,
             has_scheduler: false,
         }

@@ -4,6 +4,7 @@
 //! a revision, hands it to the [`Backend`] with all others that are waiting, and publishes it once it is durable.
 
 mod backend;
+mod census;
 mod embedded;
 mod header;
 mod history;
@@ -15,6 +16,7 @@ mod store;
 mod watch;
 
 pub use backend::{Backend, BackendError, Found, Memory, Mutation};
+pub use census::Census;
 pub use embedded::{Embedded, Folder, OpenError};
 pub use header::{Header, HeaderParts, Owner};
 pub use history::Change;

@@ -33,7 +33,7 @@ impl PartialOrd for Namespace {
 #[derive(Clone, Default)]
 pub(crate) struct Objects {
     namespaces: OrdMap<Namespace, OrdMap<Text, Arc<Object>>>,
-    count: usize,
+    pub(crate) count: usize,
 }
 
 impl Objects {

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use crate::history::History;
 use crate::snapshot::Objects;
 use crate::watch::{Audience, Watchers};
-use crate::{Change, CollectionId, Object, Revision, Snapshot};
+use crate::{Census, Change, CollectionId, Object, Revision, Snapshot};
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -30,6 +30,7 @@ pub(crate) struct Collection {
     pub(crate) name: Text,
     pub(crate) objects: Objects,
     weight: usize,
+    pub(crate) census: Census,
     pub(crate) by_node: Index,
     pub(crate) history: History,
     pub(crate) watchers: Watchers,
@@ -44,6 +45,7 @@ impl State {
                 name: name.into(),
                 objects: Objects::default(),
                 weight: 0,
+                census: Census::default(),
                 by_node: Index::default(),
                 history: History::starting_at(self.opened_at),
                 watchers: Watchers::default(),
@@ -87,6 +89,7 @@ impl State {
     fn replace(&mut self, id: CollectionId, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
         let collection = &mut self.collections[id.0 as usize];
         collection.objects.replace(old, new);
+        collection.census.set(collection.objects.count);
         if let Some(old) = old {
             collection.weight -= old.weight();
             collection.by_node.remove(old.node(), old);

@@ -9,7 +9,8 @@ use crate::sequencer::{self, Queue};
 use crate::state::State;
 use crate::watch::Inbox;
 use crate::{
-    Backend, BackendError, Change, CollectionId, Delivery, Object, Revision, Snapshot, Topic, Watch, Write, WriteError,
+    Backend, BackendError, Census, Change, CollectionId, Delivery, Object, Revision, Snapshot, Topic, Watch, Write,
+    WriteError,
 };
 
 /// The changes since some revision are no longer known.
@@ -68,6 +69,10 @@ impl Store {
 
     pub fn get(&self, collection: CollectionId, namespace: &str, name: &str) -> Option<Arc<Object>> {
         self.state.read().collection(collection).objects.get(namespace, name).cloned()
+    }
+
+    pub fn census(&self, collection: CollectionId) -> Census {
+        self.state.read().collection(collection).census.clone()
     }
 
     pub fn snapshot(&self, collection: CollectionId) -> Snapshot {

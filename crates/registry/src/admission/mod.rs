@@ -4,6 +4,7 @@ mod certificates;
 mod claim_resize;
 mod default_classes;
 mod default_toleration_seconds;
+mod extension;
 mod limit_ranger;
 mod namespace_lifecycle;
 mod node_taint;
@@ -20,6 +21,7 @@ use std::fmt::Display;
 
 use async_trait::async_trait;
 use coracle_api::{AnyObject, Shape, View};
+use coracle_object::schema::Record;
 use coracle_object::{Map, Status};
 pub use plugins::AdmissionPlugins;
 
@@ -30,6 +32,19 @@ pub(crate) enum Operation {
     Create,
     Update,
     Delete,
+    /// An exec, an attach, a port forward or a proxy. Its options stand for an object.
+    Connect,
+}
+
+impl Operation {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+            Self::Delete => "DELETE",
+            Self::Connect => "CONNECT",
+        }
+    }
 }
 
 /// A write that is asking to be let in.
@@ -39,9 +54,25 @@ pub(crate) struct Attempt<'a> {
     pub(crate) operation: Operation,
     /// What is replaced or deleted.
     pub(crate) old: Option<&'a Map>,
+    pub(crate) delete_options: Option<&'a Map>,
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
+    pub(crate) fn new(
+        registry: &'a Registry,
+        request: &'a Request<'a>,
+        operation: Operation,
+        old: Option<&'a Map>,
+    ) -> Self {
+        Self { registry, request, operation, old, delete_options: None }
+    }
+
+    /// The record of the object that plugins are given.
+    fn record(&self) -> &Record {
+        let Request { served, endpoint, .. } = self.request;
+        if endpoint.type_ == served.type_ { served.hub().record() } else { endpoint.type_.record() }
+    }
+
     /// Whether this creates an `S`.
     fn creates<S: Shape>(&self) -> bool {
         self.operation == Operation::Create && self.writes::<S>()
@@ -78,6 +109,10 @@ pub(crate) trait Plugin: Send + Sync {
     /// Whether the other two are worth calling.
     fn handles(&self, attempt: &Attempt<'_>) -> bool;
 
+    fn sees_connections(&self) -> bool {
+        false
+    }
+
     async fn mutate(&self, attempt: &Attempt<'_>, object: Option<&mut Map>) -> Result<(), Status> {
         Ok(())
     }
@@ -89,7 +124,20 @@ pub(crate) trait Plugin: Send + Sync {
 
 impl Attempt<'_> {
     fn plugins(&self) -> impl Iterator<Item = &Box<dyn Plugin>> {
-        self.registry.admission.iter().filter(|plugin| plugin.handles(self))
+        let is_write = self.operation != Operation::Connect;
+        self.registry
+            .admission
+            .iter()
+            .filter(move |plugin| (is_write || plugin.sees_connections()) && plugin.handles(self))
+    }
+
+    /// Runs again the plugins that come before `last`.
+    async fn mutate_before(&self, last: &dyn Plugin, object: &mut Map) -> Result<(), Status> {
+        let plugins: Vec<_> = self.plugins().take_while(|plugin| !std::ptr::addr_eq(plugin.as_ref(), last)).collect();
+        for plugin in plugins {
+            plugin.mutate(self, Some(object)).await?;
+        }
+        Ok(())
     }
 
     pub(crate) async fn mutate(&self, mut object: Option<&mut Map>) -> Result<(), Status> {

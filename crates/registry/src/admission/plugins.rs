@@ -5,6 +5,7 @@ use super::certificates::{CertificateApproval, CertificateSigning, CertificateSu
 use super::claim_resize::ClaimResize;
 use super::default_classes::{DefaultIngressClass, DefaultStorageClass};
 use super::default_toleration_seconds::DefaultTolerationSeconds;
+use super::extension::{MutatingWebhooks, ValidatingWebhooks};
 use super::limit_ranger::LimitRanger;
 use super::namespace_lifecycle::NamespaceLifecycle;
 use super::node_taint::TaintNewNodes;
@@ -60,9 +61,9 @@ const PLUGINS: [(&str, Standing); 36] = [
     ("DenyServiceExternalIPs", Lacking),
     ("PodTopologyLabels", Lacking),
     ("MutatingAdmissionPolicy", Lacking),
-    ("MutatingAdmissionWebhook", Lacking),
+    ("MutatingAdmissionWebhook", On(|| Box::<MutatingWebhooks>::default())),
     ("ValidatingAdmissionPolicy", Lacking),
-    ("ValidatingAdmissionWebhook", Lacking),
+    ("ValidatingAdmissionWebhook", On(|| Box::<ValidatingWebhooks>::default())),
     ("ResourceQuota", On(|| Box::<ResourceQuotas>::default())),
     ("AlwaysDeny", Lacking),
 ];

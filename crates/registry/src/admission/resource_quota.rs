@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::{Attempt, Operation, Plugin};
-use crate::{Registry, Stored};
+use crate::{Registry, Request, Stored};
 
 #[derive(Default)]
 pub(super) struct ResourceQuotas {
@@ -157,5 +157,5 @@ async fn save(
     }
     let request =
         registry.own_request::<shape::ResourceQuota>(stored.namespace(), stored.name()).to_subresource("status")?;
-    registry.update(&request, quota.into_map()).await.map(drop)
+    registry.update(&Request { is_bookkeeping: true, ..request }, quota.into_map()).await.map(drop)
 }

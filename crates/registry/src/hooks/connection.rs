@@ -3,9 +3,10 @@
 use coracle_api::Shape;
 use coracle_api::core::v1::shape;
 use coracle_kinds::Kind;
-use coracle_object::Status;
+use coracle_object::{Map, Status};
 
 use crate::Verb::{Create, Delete, Get, Patch, Update};
+use crate::admission::{Attempt, Operation};
 use crate::catalog::Handler;
 use crate::{Endpoint, Registry, Request, Verb};
 
@@ -31,6 +32,14 @@ fn endpoint<S: Shape>(subresource: &'static str, verbs: &[Verb]) -> Endpoint {
 }
 
 impl Registry {
+    /// `options` conform to the endpoint's record. Reading a log is a plain get, and is not subject to this.
+    pub async fn admit_connection(&self, request: &Request<'_>, options: &mut Map) -> Result<(), Status> {
+        request.endpoint.type_.label(options);
+        let attempt = Attempt::new(self, request, Operation::Connect, None);
+        attempt.mutate(Some(options)).await?;
+        attempt.validate(Some(options)).await
+    }
+
     /// Why a connection cannot be made.
     pub fn refuse_connection(&self, request: &Request<'_>) -> Status {
         // A proxy's target may be `name:port` or `scheme:name:port`.

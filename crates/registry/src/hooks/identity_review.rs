@@ -46,7 +46,7 @@ impl Operation for ReviewSelf {
     }
 }
 
-fn user_info(user: &User) -> UserInfoDraft {
+pub(crate) fn user_info(user: &User) -> UserInfoDraft {
     UserInfoDraft::build(|info| {
         info.username().set(user.name.clone());
         info.uid().set(user.uid.clone());

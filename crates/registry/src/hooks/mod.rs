@@ -20,6 +20,7 @@ use coracle_api::core::v1::shape;
 use coracle_api::policy::v1::shape::Eviction;
 use coracle_kinds::{Kind, Problems};
 use coracle_object::{Map, Status};
+pub(crate) use identity_review::user_info;
 
 use crate::catalog::Handler;
 use crate::{Endpoint, Registry, Reply, Request, Verb};

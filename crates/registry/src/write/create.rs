@@ -17,7 +17,7 @@ impl Registry {
     /// `object` must conform to the endpoint's record.
     pub async fn create(&self, request: &Request<'_>, mut object: Map) -> Result<Reply, Status> {
         let served = request.served;
-        let attempt = Attempt { registry: self, request, operation: Operation::Create, old: None };
+        let attempt = Attempt::new(self, request, Operation::Create, None);
         request.endpoint.type_.label(&mut object);
         metadata::place(request, &mut object)?;
         if let Handler::Operation(operation) = &request.endpoint.handler {
@@ -83,7 +83,7 @@ impl Registry {
         refuse_if_any(request, object, &problems)?;
         served.rules.warn(object, &mut request.warnings.lock());
         served.rules.finish(object);
-        Attempt { registry: self, request, operation: Operation::Create, old: None }.validate(Some(object)).await?;
+        Attempt::new(self, request, Operation::Create, None).validate(Some(object)).await?;
 
         let version: Text = AnyObject::of(object).metadata().resource_version().get().into();
         let encoded = encode_within_limit(request, object)?;

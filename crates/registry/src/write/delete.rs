@@ -30,9 +30,10 @@ enum Step {
     Remove,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Admission {
-    Due,
+#[derive(Clone, Copy)]
+enum Admission<'a> {
+    /// For the request that the client made, which may be to a whole collection.
+    Due(&'a Request<'a>),
     Passed,
 }
 
@@ -45,7 +46,7 @@ impl Registry {
             let why = "it belongs to the system and cannot be deleted";
             return Err(Status::forbidden(request.served.qualified_resource(), request.name, why));
         }
-        self.delete_one(request, options, Admission::Due).await
+        self.delete_one(request, options, Admission::Due(request)).await
     }
 
     /// For an operation that has had its own admission, and has validated `options`.
@@ -61,7 +62,7 @@ impl Registry {
         &self,
         request: &Request<'_>,
         options: &DeleteOptionsDraft,
-        admission: Admission,
+        admission: Admission<'_>,
     ) -> Result<(Reply, bool), Status> {
         let (mut stored, mut is_marked) = (self.stored(request)?, false);
         loop {
@@ -72,8 +73,12 @@ impl Registry {
                 let wanted = options.view().preconditions().or_blank();
                 check_preconditions(request, &stored, *wanted.uid(), *wanted.resource_version())?;
             }
-            if !is_marked && step != Step::Leave && admission == Admission::Due {
-                let attempt = Attempt { registry: self, request, operation: Operation::Delete, old: Some(&old) };
+            if !is_marked
+                && step != Step::Leave
+                && let Admission::Due(asked) = admission
+            {
+                let attempt = Attempt::new(self, asked, Operation::Delete, Some(&old));
+                let attempt = Attempt { delete_options: Some(options.view().as_map()), ..attempt };
                 attempt.mutate(None).await?;
                 attempt.validate(None).await?;
             }
@@ -112,7 +117,9 @@ impl Registry {
             let deletes = objects.iter().map(async |object| {
                 let one =
                     Request::new(request.served, object.namespace(), object.name(), request.user, request.manager);
-                self.delete_one(&Request { is_dry_run: request.is_dry_run, ..one }, options, Admission::Due).await.err()
+                self.delete_one(&Request { is_dry_run: request.is_dry_run, ..one }, options, Admission::Due(request))
+                    .await
+                    .err()
             });
             if let Some(failure) =
                 join_all(deletes).await.into_iter().flatten().find(|status| status.reason != Reason::NotFound)

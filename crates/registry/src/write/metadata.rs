@@ -18,17 +18,22 @@ pub fn generate_name(prefix: &str) -> Text {
 }
 
 /// Gives the object the namespace of the URL, and checks that its name is the URL's, if that has one.
-pub(super) fn place(request: &Request<'_>, object: &mut Map) -> Result<(), Status> {
-    let metadata = AnyObject::of(object).metadata();
-    let (namespace, name) = (*metadata.namespace(), *metadata.name());
+pub(crate) fn place(request: &Request<'_>, object: &mut Map) -> Result<(), Status> {
+    place_in_namespace(request, object)?;
+    let name = *AnyObject::of(object).metadata().name();
+    if !request.name.is_empty() && matches!(request.endpoint.handler, Handler::Pipeline) && name != request.name {
+        let message = format!("the name of the object ({name}) does not match the name on the URL ({})", request.name);
+        return Err(Status::bad_request(message));
+    }
+    Ok(())
+}
+
+pub(crate) fn place_in_namespace(request: &Request<'_>, object: &mut Map) -> Result<(), Status> {
+    let namespace = *AnyObject::of(object).metadata().namespace();
     if !request.namespace.is_empty() && !namespace.is_empty() && namespace != request.namespace {
         return Err(Status::bad_request(
             "the namespace of the provided object does not match the namespace sent on the request",
         ));
-    }
-    if !request.name.is_empty() && matches!(request.endpoint.handler, Handler::Pipeline) && name != request.name {
-        let message = format!("the name of the object ({name}) does not match the name on the URL ({})", request.name);
-        return Err(Status::bad_request(message));
     }
     if namespace != request.namespace {
         AnyObjectDraft::over(object).metadata().namespace().set(request.namespace);
@@ -36,7 +41,7 @@ pub(super) fn place(request: &Request<'_>, object: &mut Map) -> Result<(), Statu
     Ok(())
 }
 
-pub(super) fn drop_repeated_owners(request: &Request<'_>, object: &mut Map) {
+pub(crate) fn drop_repeated_owners(request: &Request<'_>, object: &mut Map) {
     if AnyObject::of(object).metadata().owner_references().len() < 2 {
         return;
     }

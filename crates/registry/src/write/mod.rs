@@ -5,7 +5,7 @@
 mod create;
 mod delete;
 mod direct;
-mod metadata;
+pub(crate) mod metadata;
 mod patch;
 mod scale;
 mod update;
@@ -122,7 +122,7 @@ impl Registry {
 }
 
 /// Takes an object as a client sent it to the version that is stored, and fills in its defaults.
-fn receive(served: &Served, sent: Map) -> Result<Map, Status> {
+pub(crate) fn receive(served: &Served, sent: Map) -> Result<Map, Status> {
     let mut object = match &served.conversion {
         Some(conversion) => (conversion.to_stored)(&sent),
         None => sent,

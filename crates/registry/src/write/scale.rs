@@ -52,7 +52,7 @@ impl Registry {
             },
         };
         ScaleDraft::over(&mut scale).metadata().managed_fields().clear();
-        let attempt = Attempt { registry: self, request, operation: Operation::Update, old: Some(&old_scale) };
+        let attempt = Attempt::new(self, request, Operation::Update, Some(&old_scale));
         attempt.mutate(Some(&mut scale)).await?;
         validate(request, &scale, stored)?;
 

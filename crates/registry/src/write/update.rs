@@ -103,7 +103,7 @@ impl Registry {
         }
         metadata::clear_system_fields(&mut object);
         AnyObjectDraft::over(&mut object).metadata().resource_version().clear();
-        Attempt { registry: self, request, operation: Operation::Create, old: None }.mutate(Some(&mut object)).await?;
+        Attempt::new(self, request, Operation::Create, None).mutate(Some(&mut object)).await?;
         self.insert(request, &mut object).await
     }
 
@@ -116,7 +116,7 @@ impl Registry {
     ) -> Result<Option<Reply>, Status> {
         let old = request.served.decode(stored)?;
         let mut object = self.edited(request, edit, rules, Some(&old))?;
-        let attempt = Attempt { registry: self, request, operation: Operation::Update, old: Some(&old) };
+        let attempt = Attempt::new(self, request, Operation::Update, Some(&old));
         attempt.mutate(Some(&mut object)).await?;
         check_version(request, &object, stored)?;
 

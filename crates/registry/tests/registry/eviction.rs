@@ -56,7 +56,7 @@ async fn an_eviction_spends_the_budget_and_says_why_the_pod_goes() {
 
     add_pod(&api, "q", READY).await;
     let refusal = evict(&api, "q", "").await.unwrap_err();
-    assert_eq!((refusal.code, refusal.details.unwrap().causes[0].reason), (429, "DisruptionBudget"));
+    assert_eq!((refusal.code, refusal.has_cause("DisruptionBudget")), (429, true));
     assert_eq!(code(evict(&api, "p", "gracePeriodSeconds: 0").await), 200);
     assert_eq!(code(evict(&api, "p", "").await), 404);
 }

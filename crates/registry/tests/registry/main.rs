@@ -19,6 +19,7 @@ mod security_admission;
 mod services;
 mod shorthand;
 mod tokens;
+mod webhooks;
 mod write;
 
 use std::sync::Arc;

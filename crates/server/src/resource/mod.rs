@@ -1,5 +1,6 @@
 //! The verbs of every resource, as HTTP.
 
+mod connection;
 mod options;
 mod watch;
 
@@ -9,7 +10,7 @@ use coracle_api::meta::v1::{DeleteOptionsDraft, shape};
 use coracle_kinds::{Nature, Type};
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::{Map, Reason, Status, names};
-use coracle_registry::{Catalog, Endpoint, Patch, Request, Served, Verb, Written};
+use coracle_registry::{Catalog, Endpoint, Patch, Request, Served, Stated, Verb, Written};
 use http::header;
 
 use crate::body::{self, RequestBody};
@@ -30,11 +31,16 @@ impl Call<'_> {
             return not_served(&catalog, route.group);
         };
         let (endpoint, verb) = resolve(served, route)?;
-        let request =
-            Request { endpoint, ..Request::new(served, route.namespace, route.name, self.user, self.manager()) };
+        let [field_manager, field_validation] = ["fieldManager", "fieldValidation"].map(|name| self.query.text(name));
+        let stated = Stated { field_manager, field_validation };
+        let request = Request {
+            endpoint,
+            stated,
+            ..Request::new(served, route.namespace, route.name, self.user, self.manager())
+        };
         let registry = &self.server.registry;
         if endpoint.is_connection() {
-            return Err(registry.refuse_connection(&request));
+            return Ok(self.connect(request).await);
         }
         let presenter = Presenter::new(self, served, Form::negotiate(self.head, self.query)?)?;
         let mut response = match verb {

@@ -4,6 +4,9 @@
 //! the controller every change, asks for a [`Plan`] for each key that is due, and performs all their actions together,
 //! so that they share a sync. A round begins only when the last one's writes are visible, and so a controller needs no
 //! record of what it expects to see.
+//!
+//! The exception is a plan that comes to wait for a webhook. Rounds go on without it, so that it holds up no other key,
+//! and its own key is not planned for again until it has finished.
 
 mod action;
 mod events;
@@ -38,6 +41,9 @@ pub trait Controller: Send + 'static {
     fn observe(&mut self, change: &Change, queue: &mut Queue<Self::Key>);
 
     fn plan(&mut self, key: &Self::Key, now: Timestamp) -> Plan;
+
+    /// Learns that a plan waits for a webhook. Some of its writes may now be observed before it has finished.
+    fn detoured(&mut self, key: &Self::Key, queue: &mut Queue<Self::Key>) {}
 
     /// Learns how each action of a plan went, in their order, and says what is worth an Event.
     /// If any failed, the runner queues the key again: at once if it lost a race, and otherwise after a pause.

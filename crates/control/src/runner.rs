@@ -3,10 +3,13 @@ use std::sync::Arc;
 use coracle_clock::Busy;
 use coracle_object::{Reason, Status};
 use coracle_policy::User;
-use coracle_registry::Registry;
+use coracle_registry::{Progress, Registry, until_detour};
 use coracle_store::{Watch, WatchEnded};
-use futures_util::FutureExt;
+use foldhash::HashMap;
 use futures_util::future::{BoxFuture, OptionFuture, join_all};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::task::{JoinError, JoinSet};
 
 use crate::events::Recorder;
 use crate::{Action, Controller, Notice, Outcome, Plan, Queue};
@@ -14,8 +17,13 @@ use crate::{Action, Controller, Notice, Outcome, Plan, Queue};
 /// A round takes no more plans once it has this many plans or actions.
 const ROUND: usize = 256;
 
-/// The most actions that are under way at once, however large a plan is. Each holds decoded objects.
+/// The most actions of one plan that are under way at once. Each holds decoded objects.
 const IN_FLIGHT: usize = 1024;
+
+/// With more plans than this waiting for webhooks, no new round begins.
+const MOST_DETOURS: usize = 4096;
+
+type Outcomes = Vec<(Action, Outcome)>;
 
 /// Who a controller's writes and Events come from.
 pub struct Identity {
@@ -39,10 +47,11 @@ impl Identity {
 
 /// Runs `controller` until the store closes. The cluster is busy from this call until its first work is done.
 pub fn run<C: Controller>(controller: C, registry: &Arc<Registry>) -> BoxFuture<'static, ()> {
-    let (identity, busy) = (controller.identity(), registry.clock().busy());
+    let (identity, busy) = (Arc::new(controller.identity()), registry.clock().busy());
     let changes = registry.store().follow(&controller.follows(), registry.clock());
     let recorder = Recorder::new(identity.component);
-    Runner { controller, registry: registry.clone(), identity, changes, queue: Queue::default(), recorder }
+    let (queue, detours, waiting) = Default::default();
+    Runner { controller, registry: registry.clone(), identity, changes, queue, recorder, detours, waiting }
         .run(Some(busy))
         .boxed()
 }
@@ -50,23 +59,40 @@ pub fn run<C: Controller>(controller: C, registry: &Arc<Registry>) -> BoxFuture<
 struct Runner<C: Controller> {
     controller: C,
     registry: Arc<Registry>,
-    identity: Identity,
+    identity: Arc<Identity>,
     changes: Watch,
     queue: Queue<C::Key>,
     recorder: Recorder,
+    detours: HashMap<C::Key, Detour>,
+    /// The rest of each detour's writes, and of Events, which have no key.
+    waiting: JoinSet<(Option<C::Key>, Outcomes)>,
+}
+
+/// A plan that waits for a webhook.
+struct Detour {
+    plan: Plan,
+    is_due_again: bool,
 }
 
 impl<C: Controller> Runner<C> {
     async fn run(mut self, mut busy: Option<Busy>) {
         self.controller.start(&mut self.queue);
         loop {
+            // First, so that all they wrote is observed before the next round.
+            while let Some(ended) = self.waiting.try_join_next() {
+                self.take_back(ended);
+            }
             let mut changes = self.changes.next().now_or_never();
             if changes.is_none() && !self.queue.has_due(self.registry.clock().now()) && self.recorder.is_idle() {
                 let timer = self.queue.next_due().map(|due| self.registry.clock().timer(due).fired());
-                drop(busy.take());
+                drop(busy.take_if(|_| self.waiting.is_empty()));
                 tokio::select! {
                     next = self.changes.next() => changes = Some(next),
                     Some(fired) = OptionFuture::from(timer) => busy = Some(fired),
+                    Some(ended) = self.waiting.join_next() => {
+                        self.take_back(ended);
+                        continue;
+                    }
                 }
             }
             match changes {
@@ -91,34 +117,73 @@ impl<C: Controller> Runner<C> {
     }
 
     async fn round(&mut self) {
-        let (now, mut plans, mut size) = (self.registry.clock().now(), Vec::new(), 0);
+        let (now, mut jobs, mut size) = (self.registry.clock().now(), Vec::new(), 0);
         while size < ROUND
             && let Some(key) = self.queue.pop(now)
         {
+            if let Some(detour) = self.detours.get_mut(&key) {
+                detour.is_due_again = true;
+                continue;
+            }
             let plan = self.controller.plan(&key, now);
             size += plan.actions.len().max(1);
-            plans.push((key, plan));
+            jobs.push((Some(key), plan));
         }
-
         // The last round's Events go with this round's writes, and a failed one is not tried again.
         let events = self.recorder.take_writes(&self.registry);
-        let (registry, Identity { user, manager, .. }) = (&*self.registry, &self.identity);
-        let actions: Vec<&Action> = plans.iter().flat_map(|(_, plan)| &plan.actions).chain(&events).collect();
-        if actions.is_empty() {
-            tokio::task::consume_budget().await;
+        jobs.extend((!events.is_empty()).then(|| (None, Plan::from_iter(events))));
+
+        let begin = |(index, (key, mut plan)): (usize, (Option<C::Key>, Plan))| {
+            until_detour(self.perform(std::mem::take(&mut plan.actions))).map(move |ended| (index, key, plan, ended))
+        };
+        let (mut begun, mut done) = (FuturesUnordered::from_iter(jobs.into_iter().enumerate().map(begin)), Vec::new());
+        while let Some((index, key, plan, progress)) = begun.next().await {
+            match progress {
+                Progress::Done(outcomes) => done.extend(key.map(|key| (index, key, plan, outcomes))),
+                // At once, since it may hold something that the others wait for.
+                Progress::Detoured(rest) => self.set_aside(key, plan, rest),
+            }
         }
-        let mut outcomes = Vec::with_capacity(actions.len());
-        for together in actions.chunks(IN_FLIGHT) {
-            outcomes.extend(join_all(together.iter().map(|action| action.perform(registry, user, manager))).await);
-        }
-        let mut outcomes = outcomes.into_iter();
-        for (key, plan) in plans {
-            self.conclude(key, plan, &mut outcomes);
+        done.sort_unstable_by_key(|(index, ..)| *index);
+        done.into_iter().for_each(|(_, key, plan, outcomes)| self.conclude(key, plan, outcomes));
+        tokio::task::consume_budget().await;
+        while self.waiting.len() > MOST_DETOURS
+            && let Some(ended) = self.waiting.join_next().await
+        {
+            self.take_back(ended);
         }
     }
 
-    fn conclude(&mut self, key: C::Key, plan: Plan, outcomes: &mut impl Iterator<Item = Outcome>) {
-        let (now, outcomes) = (self.registry.clock().now(), plan.actions.into_iter().zip(outcomes).collect::<Vec<_>>());
+    fn perform(&self, actions: Vec<Action>) -> BoxFuture<'static, Outcomes> {
+        let (registry, identity) = (self.registry.clone(), self.identity.clone());
+        Box::pin(async move {
+            let mut outcomes = Vec::with_capacity(actions.len());
+            for together in actions.chunks(IN_FLIGHT) {
+                let writes = together.iter().map(|action| action.perform(&registry, &identity.user, identity.manager));
+                outcomes.extend(join_all(writes).await);
+            }
+            actions.into_iter().zip(outcomes).collect()
+        })
+    }
+
+    fn set_aside(&mut self, key: Option<C::Key>, plan: Plan, rest: BoxFuture<'static, Outcomes>) {
+        if let Some(key) = &key {
+            self.detours.insert(key.clone(), Detour { plan, is_due_again: false });
+            self.controller.detoured(key, &mut self.queue);
+        }
+        self.waiting.spawn(async move { (key, rest.await) });
+    }
+
+    fn take_back(&mut self, ended: Result<(Option<C::Key>, Outcomes), JoinError>) {
+        let Ok((Some(key), outcomes)) = ended else { return };
+        if let Some(Detour { plan, is_due_again }) = self.detours.remove(&key) {
+            self.queue.extend(is_due_again.then(|| key.clone()));
+            self.conclude(key, plan, outcomes);
+        }
+    }
+
+    fn conclude(&mut self, key: C::Key, plan: Plan, outcomes: Outcomes) {
+        let now = self.registry.clock().now();
         let mut notices = self.controller.finished(&key, &outcomes, &mut self.queue);
         let failures: Vec<&Status> = outcomes.iter().filter_map(|(_, outcome)| outcome.as_ref().err()).collect();
         // A time that has already come must not cut short the pause after a failure.
@@ -136,8 +201,8 @@ impl<C: Controller> Runner<C> {
             None if failures.is_empty() => self.queue.succeeded(&key),
             None => self.queue.lost_race(key, now),
             Some(status) => {
-                // These two are the cluster's own policy at work, and its shutting down.
-                if !matches!(status.reason, Reason::Forbidden | Reason::ServiceUnavailable) {
+                // These are the cluster's own policy at work, and its shutting down.
+                if !matches!(status.reason, Reason::Forbidden | Reason::ServiceUnavailable) && !status.is_relayed() {
                     tracing::warn!(?key, error = ?status.message, "a write by {} failed", self.identity.component);
                 }
                 self.queue.failed(key, now);

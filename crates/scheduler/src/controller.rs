@@ -3,6 +3,9 @@
 //! Between rounds the picture holds exactly what has been observed. A plan counts in the pods that it binds, so that it
 //! gives no room twice, and they are counted out again when it has finished. The binds that succeeded are then observed
 //! before the next plan is made, and those that failed leave nothing behind.
+//!
+//! A plan that waits for a webhook keeps its lane, and placing goes on in another. Each of its pods is then counted out
+//! when its bind is observed or when the plan has finished, whichever comes first.
 
 use std::sync::Arc;
 
@@ -40,15 +43,25 @@ pub struct Scheduler {
     cluster: Cluster,
     backlog: Backlog,
     news: Option<News>,
-    /// The pod that each action of the plan under way is for, and the node if it is a bind.
-    attempts: Vec<(Stored<Pod>, Option<Text>)>,
+    /// The actions of each lane's plan, while it is under way.
+    lanes: HashMap<usize, Vec<Attempt>>,
+    /// By uid, the lane and the place in it of each bind of a plan that waits for a webhook.
+    detoured: HashMap<Text, (usize, usize)>,
     /// The last pause of each waiting pod whose writes have failed, in seconds.
     pauses: HashMap<Name, i64>,
 }
 
+struct Attempt {
+    pod: Stored<Pod>,
+    /// Where it is counted in, if this is a bind.
+    node: Option<Text>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Work {
-    Place,
+    Place {
+        lane: usize,
+    },
     /// A pod's pause is over.
     Readmit(Name),
 }
@@ -66,7 +79,8 @@ impl Scheduler {
             cluster: Cluster::default(),
             backlog: Backlog::default(),
             news: None,
-            attempts: Vec::new(),
+            lanes: HashMap::default(),
+            detoured: HashMap::default(),
             pauses: HashMap::default(),
         }
     }
@@ -85,12 +99,25 @@ impl Scheduler {
         {
             self.backlog.remove(old);
             self.pauses.remove(&Name::of(old));
+            if let Some((lane, index)) = self.detoured.remove(old.uid())
+                && let Some(node) = self.lanes.get_mut(&lane).and_then(|lane| lane.get_mut(index)?.node.take())
+            {
+                self.count_out(old, &node, new.is_some_and(|new| new.node() == node));
+            }
             // Only a binding gives a pod a node, and it changes nothing else. Knowing that spares a decoding.
             if let Some(bound) = new.filter(|new| !new.node().is_empty()) {
                 bound.memo(|| was.footprint.clone());
             }
         }
-        new.into_iter().for_each(|new| self.backlog.insert(new));
+        new.filter(|new| !self.detoured.contains_key(new.uid())).into_iter().for_each(|new| self.backlog.insert(new));
+    }
+
+    fn count_out(&mut self, pod: &Stored<Pod>, node: &str, is_bound: bool) {
+        let Some(template) = template_of(pod) else { return };
+        self.cluster.remove_pod(node, &template.peer, &template.footprint);
+        if !is_bound {
+            self.report(|news| news.pod_departed(node, template.peer.clone(), &template.footprint));
+        }
     }
 
     fn observe_resident(&mut self, old: Option<&Stored<Pod>>, new: Option<&Stored<Pod>>) {
@@ -122,11 +149,11 @@ impl Scheduler {
         }
     }
 
-    fn place(&mut self, now: Timestamp) -> Plan {
+    fn place(&mut self, lane: usize, now: Timestamp) -> Plan {
         if let Some(news) = self.news.take() {
             self.backlog.wake(|template, verdict| news.could_help(template, verdict, &self.cluster));
         }
-        let mut plan = Plan::default();
+        let (mut plan, mut attempts) = (Plan::default(), Vec::new());
         // A try that writes nothing still uses up some of the round, which must not run on without end.
         for _ in 0..ROUND {
             let room = ROUND - plan.actions.len();
@@ -136,17 +163,18 @@ impl Scheduler {
                 ranking::place(&group.template, &surroundings, group.size().min(room), &mut self.cluster);
             for (node, pod) in nodes.into_iter().zip(std::iter::from_fn(|| group.take_oldest())) {
                 bind(&pod, &node, &mut plan);
-                self.attempts.push((pod, Some(node)));
+                attempts.push(Attempt { pod, node: Some(node) });
             }
             group.judge(verdict);
             while plan.actions.len() < ROUND
                 && let Some((pod, why)) = group.next_untold()
             {
                 turn_down(pod, why, now, &mut plan);
-                self.attempts.push((pod.clone(), None));
+                attempts.push(Attempt { pod: pod.clone(), node: None });
             }
             self.backlog.put_back(group);
         }
+        self.lanes.insert(lane, attempts);
         plan
     }
 
@@ -160,7 +188,7 @@ impl Scheduler {
 
     fn queue_if_needed(&self, queue: &mut Queue<Work>) {
         if self.backlog.has_due() || self.news.is_some() {
-            queue.add(Work::Place);
+            queue.extend((0..).find(|lane| !self.lanes.contains_key(lane)).map(|lane| Work::Place { lane }));
         }
     }
 }
@@ -214,29 +242,40 @@ impl Controller for Scheduler {
 
     fn plan(&mut self, work: &Work, now: Timestamp) -> Plan {
         match work {
-            Work::Place => self.place(now),
+            Work::Place { lane } => self.place(*lane, now),
             Work::Readmit(_) => Plan::default(),
         }
     }
 
+    fn detoured(&mut self, work: &Work, queue: &mut Queue<Work>) {
+        if let Work::Place { lane } = *work {
+            let binds = self.lanes.get(&lane).into_iter().flatten().enumerate().filter(|(_, each)| each.node.is_some());
+            self.detoured.extend(binds.map(|(index, bind)| (bind.pod.uid().into(), (lane, index))));
+        }
+        self.queue_if_needed(queue);
+    }
+
     fn finished(&mut self, work: &Work, outcomes: &[(Action, Outcome)], queue: &mut Queue<Work>) -> Vec<Notice> {
         let mut notices = Vec::new();
-        if let Work::Readmit(name) = work {
-            self.pods.get(&name.namespace, &name.name).iter().for_each(|pod| self.backlog.insert(pod));
-        } else {
-            for ((pod, node), (_, outcome)) in std::mem::take(&mut self.attempts).into_iter().zip(outcomes) {
-                if let Some((node, template)) = node.as_ref().zip(template_of(&pod)) {
-                    self.cluster.remove_pod(node, &template.peer, &template.footprint);
-                    if let Err(status) = outcome {
-                        self.report(|news| news.pod_departed(node, template.peer.clone(), &template.footprint));
-                        notices.extend(
-                            (status.reason != Reason::NotFound)
-                                .then(|| failure(&pod, format!("Binding rejected: {}", status.message))),
-                        );
+        match work {
+            Work::Readmit(name) => {
+                let pod = self.pods.get(&name.namespace, &name.name);
+                pod.iter()
+                    .filter(|pod| !self.detoured.contains_key(pod.uid()))
+                    .for_each(|pod| self.backlog.insert(pod));
+            }
+            Work::Place { lane } => {
+                let attempts = self.lanes.remove(lane).unwrap_or_default();
+                for (Attempt { pod, node }, (_, outcome)) in attempts.into_iter().zip(outcomes) {
+                    if let Some(node) = node {
+                        self.detoured.remove(pod.uid());
+                        self.count_out(&pod, &node, outcome.is_ok());
+                        let refusal = outcome.as_ref().err().filter(|status| status.reason != Reason::NotFound);
+                        notices.extend(refusal.map(|status| failure(&pod, format!("Binding rejected: {status}"))));
                     }
-                }
-                if outcome.is_err() {
-                    self.pause(&pod, queue);
+                    if outcome.is_err() {
+                        self.pause(&pod, queue);
+                    }
                 }
             }
         }

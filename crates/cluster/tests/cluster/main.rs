@@ -4,11 +4,14 @@
 
 mod access;
 mod lifetime;
+mod peer;
 mod protocol;
 mod surface;
+mod webhooks;
 
 use bytes::Bytes;
 use coracle_cluster::{Builder, Cluster};
+use futures_util::{AsyncBufReadExt, StreamExt};
 use http_body_util::BodyExt;
 use kube::Client;
 use kube::config::Kubeconfig;
@@ -52,4 +55,22 @@ async fn code(client: &Client, line: &str, headers: &[(&str, &str)]) -> u16 {
 
 fn json(response: &http::Response<Bytes>) -> Value {
     serde_json::from_slice(response.body()).unwrap()
+}
+
+async fn create(client: &Client, collection: &str, object: Value) -> Value {
+    json(&send(client, &format!("POST {collection}"), &[], object.to_string()).await)
+}
+
+/// Watches an object until it passes `test`.
+async fn until(client: &Client, collection: &str, name: &str, test: impl Fn(&Value) -> bool) -> Value {
+    let url = format!("{collection}?watch&timeoutSeconds=20&fieldSelector=metadata.name%3D{name}");
+    let mut lines =
+        Box::pin(client.request_stream(http::Request::get(url).body(Vec::new()).unwrap()).await.unwrap()).lines();
+    loop {
+        let line = lines.next().await.unwrap_or_else(|| panic!("{name} did not get there")).unwrap();
+        let object = serde_json::from_str::<Value>(&line).unwrap()["object"].take();
+        if test(&object) {
+            return object;
+        }
+    }
 }

@@ -95,9 +95,9 @@ async fn a_failed_bind_gives_its_room_to_the_next_pod_and_is_tried_again() {
         let outcomes: Vec<_> = actions.iter().map(|action| (action.clone(), outcome(action))).collect();
         (binds.join(" "), scheduler.finished(&work, &outcomes, queue).len())
     };
-    assert_eq!(round(Work::Place, "a"), ("a".into(), 1));
-    assert_eq!(round(Work::Place, "b"), ("b".into(), 1));
-    assert_eq!(round(Work::Place, ""), ("".into(), 0));
+    assert_eq!(round(Work::Place { lane: 0 }, "a"), ("a".into(), 1));
+    assert_eq!(round(Work::Place { lane: 0 }, "b"), ("b".into(), 1));
+    assert_eq!(round(Work::Place { lane: 0 }, ""), ("".into(), 0));
     round(Work::Readmit(coracle_control::Name::new("default", "a")), "");
-    assert_eq!(round(Work::Place, ""), ("a".into(), 0));
+    assert_eq!(round(Work::Place { lane: 0 }, ""), ("a".into(), 0));
 }

@@ -28,14 +28,23 @@ pub struct Pods {
     started_at: Revision,
     /// The addresses that this round's plans hold until their writes are done.
     promised: HashMap<Name, IpAddr>,
-    /// Its own writes that need no second look.
+    observed: Revision,
+    /// Its own writes that need no second look, and are yet to be observed.
     written: HashSet<Revision>,
 }
 
 impl Pods {
     pub fn new(registry: &Arc<Registry>) -> Self {
         let (addresses, promised, written) = Default::default();
-        Self { pods: registry.objects(), nodes: registry.objects(), addresses, started_at: 0, promised, written }
+        Self {
+            pods: registry.objects(),
+            nodes: registry.objects(),
+            addresses,
+            started_at: 0,
+            observed: 0,
+            promised,
+            written,
+        }
     }
 
     fn range_of(&self, pod: &Stored<Pod>) -> Option<PodRange> {
@@ -87,6 +96,7 @@ impl Controller for Pods {
     }
 
     fn observe(&mut self, change: &Change, queue: &mut Queue<Name>) {
+        self.observed = change.revision;
         if let Some([old, new]) = self.pods.sides(change).filter(|_| change.revision > self.started_at) {
             self.observe_pod(old, new, queue);
         } else if let Some(sides) = self.nodes.sides(change) {
@@ -116,6 +126,7 @@ impl Controller for Pods {
         }
         if let [(Action::Update { .. }, Ok(Some(pod)))] = outcomes
             && !pod.is_being_deleted()
+            && pod.revision() > self.observed
         {
             self.written.insert(pod.revision());
         }

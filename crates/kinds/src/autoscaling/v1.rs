@@ -168,15 +168,11 @@ fn nested(metric: &Map, side: &'static str) -> Map {
                 if outer.is_empty() { &mut nested } else { nested.slot(outer).make_map() }.insert(inner, value.clone());
             }
         }
+        let target = nested.slot(side).make_map();
+        if let Some(amount) = unavoidable_amount(name, side).filter(|amount| !target.contains_key(amount)) {
+            target.insert(amount, Quantity::default());
+        }
         if side == "target" {
-            let target = nested.slot(side).make_map();
-            // Version 1 cannot leave these out, so upstream reads a missing one as zero, and then refuses it.
-            let unavoidable = [("object", "value"), ("pods", "averageValue")];
-            for (_, amount) in unavoidable.into_iter().filter(|(source, _)| *source == name) {
-                if !target.contains_key(amount) {
-                    target.insert(amount, Quantity::default());
-                }
-            }
             let is_absolute =
                 target.contains_key("value") && (name == "external" || !target.contains_key("averageValue"));
             let by_amount = if is_absolute { "Value" } else { "AverageValue" };
@@ -184,6 +180,15 @@ fn nested(metric: &Map, side: &'static str) -> Map {
         }
         nested
     })
+}
+
+/// The amount that version 1 cannot leave out. Upstream reads a missing one as zero, and in a target then refuses it.
+fn unavoidable_amount(source: &str, side: &str) -> Option<&'static str> {
+    match (source, side) {
+        ("object", _) | ("external", "current") => Some("value"),
+        ("pods", _) | (_, "current") => Some("averageValue"),
+        _ => None,
+    }
 }
 
 /// Upstream prints a struct that has no JSON names, so the keys are capitalised and nothing is left out.
@@ -271,5 +276,16 @@ status:
         };
         let back = V1::to_stored(V1::from_stored(metric("averageValue: 3").view()).view());
         assert_eq!(back.view().spec(), metric("averageValue: 3, value: 0").view().spec());
+    }
+
+    #[test]
+    fn an_external_status_with_only_an_average_does_too() {
+        let status = |current| {
+            let text =
+                format!("status: {{currentMetrics: [{{type: External, external: {{current: {{{current}}}}}}}]}}");
+            v2::HorizontalPodAutoscalerDraft::from_yaml(&text).unwrap()
+        };
+        let back = V1::to_stored(V1::from_stored(status("averageValue: 3").view()).view());
+        assert_eq!(back.view().status(), status("averageValue: 3, value: 0").view().status());
     }
 }

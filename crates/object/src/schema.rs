@@ -141,11 +141,6 @@ impl Absence {
     pub fn is_zero(self) -> bool {
         matches!(self, Self::ZeroOmitted | Self::ZeroPrinted)
     }
-
-    #[inline]
-    pub fn is_printed(self) -> bool {
-        matches!(self, Self::ZeroPrinted | Self::UnsetPrinted)
-    }
 }
 
 /// How a strategic merge patch treats a field.

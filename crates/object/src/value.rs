@@ -196,10 +196,6 @@ impl List {
         Arc::make_mut(&mut self.0)
     }
 
-    pub fn into_vec(self) -> Vec<Value> {
-        Arc::unwrap_or_clone(self.0)
-    }
-
     /// Whether both are one allocation, and so certainly equal.
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)

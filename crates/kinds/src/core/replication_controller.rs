@@ -82,18 +82,7 @@ impl Strategy for ReplicationControllers {
     }
 
     fn columns(&self) -> Vec<Column<Self::Shape>> {
-        let current = |controller: Controller<'_>| controller.status().replicas().get().into();
-        let ready = |controller: Controller<'_>| controller.status().ready_replicas().get().into();
-        vec![
-            Column::name(),
-            Column::integer("Desired", "How many pods it wants.", |controller| wanted(controller).into()),
-            Column::integer("Current", "How many pods it has.", current),
-            Column::integer("Ready", "How many of those are ready.", ready),
-            Column::age(),
-            workload::containers_column(),
-            workload::images_column(),
-            workload::selector_column(selector),
-        ]
+        workload::replica_columns(selector)
     }
 
     fn subresources(&self, subresources: &mut Subresources<Self::Shape>) {

@@ -1,6 +1,6 @@
 //! What the kinds that make pods from a template have in common.
 
-use coracle_api::apps::v1::shape::ReplicaSetStatus;
+use coracle_api::apps::v1::shape::{ReplicaSet, ReplicaSetStatus};
 use coracle_api::core::v1::{Container, PodTemplateSpec};
 use coracle_api::meta::v1::{LabelSelector, ObjectMeta};
 use coracle_api::{AnyObject, At, Shape, View};
@@ -107,6 +107,23 @@ pub(crate) fn warn_new_generation<S: Workload>(object: View<'_, S>, old: Option<
 
 fn generation<S: Shape>(object: View<'_, S>) -> i64 {
     *AnyObject::of(object.as_map()).metadata().generation()
+}
+
+/// The table of a ReplicaSet, or of a kind that has its fields but for the selector.
+pub(crate) fn replica_columns<S: Workload>(selector: fn(View<'_, S>) -> String) -> Vec<Column<S>> {
+    let wanted = |set: View<'_, S>| set.cast::<ReplicaSet>().spec().replicas().unwrap_or_default().into();
+    let current = |set: View<'_, S>| set.cast::<ReplicaSet>().status().replicas().get().into();
+    let ready = |set: View<'_, S>| set.cast::<ReplicaSet>().status().ready_replicas().get().into();
+    vec![
+        Column::name(),
+        Column::integer("Desired", "How many pods it wants.", wanted),
+        Column::integer("Current", "How many pods it has.", current),
+        Column::integer("Ready", "How many of those are ready.", ready),
+        Column::age(),
+        containers_column(),
+        images_column(),
+        selector_column(selector),
+    ]
 }
 
 pub(crate) fn containers_column<S: Workload>() -> Column<S> {

@@ -16,18 +16,18 @@ impl<'a> Url<'a> {
     /// Any reference, even a relative one.
     pub fn parse(text: &'a str) -> Option<Self> {
         let (rest, fragment) = text.split_once('#').unwrap_or((text, ""));
-        Some(Self { fragment, ..Self::split(rest)? }).filter(|_| has_good_escapes(fragment))
+        Some(Self { fragment, ..Self::split(rest, !rest.starts_with("///"))? }).filter(|_| has_good_escapes(fragment))
     }
 
     /// What a request may ask for: an absolute URL or an absolute path, in which `#` is not special.
     pub fn of_request(text: &'a str) -> Option<Self> {
-        Self::split(text).filter(|url| !url.scheme.is_empty() || text.starts_with('/') || text == "*")
+        Self::split(text, false).filter(|url| !url.scheme.is_empty() || text.starts_with('/') || text == "*")
     }
 
-    fn split(text: &'a str) -> Option<Self> {
+    fn split(text: &'a str, allows_bare_host: bool) -> Option<Self> {
         let (rest, query) = text.split_once('?').unwrap_or((text, ""));
         let (scheme, rest) = rest.split_once(':').filter(|(scheme, _)| is_scheme(scheme)).unwrap_or(("", rest));
-        let (authority, path) = match rest.strip_prefix("//").filter(|_| !scheme.is_empty()) {
+        let (authority, path) = match rest.strip_prefix("//").filter(|_| allows_bare_host || !scheme.is_empty()) {
             Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
             None => ("", rest),
         };
@@ -36,8 +36,8 @@ impl<'a> Url<'a> {
         let is_opaque = !scheme.is_empty() && !rest.starts_with('/');
         let is_readable = !text.starts_with(':')
             && !text.bytes().any(|byte| byte.is_ascii_control())
-            && !authority.contains([' ', '\\', '^', '`', '{', '|', '}'])
-            && (!host.starts_with('[') || host.contains(']'))
+            && !authority.contains([' ', '#', '\\', '^', '`', '{', '|', '}'])
+            && is_host(host)
             && port.bytes().all(|byte| byte.is_ascii_digit())
             && (is_opaque || has_good_escapes(rest));
         is_readable.then_some(Self { scheme, user, host, path, query, fragment: "" })
@@ -49,7 +49,15 @@ fn is_scheme(text: &str) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
 }
 
-fn has_good_escapes(text: &str) -> bool {
+/// Of ASCII, only the `%` of a zone may be escaped in one.
+fn is_host(host: &str) -> bool {
+    let ends_well = |(_, port): (&str, &str)| port.is_empty() || port.starts_with(':');
+    (!host.starts_with('[') || host.rsplit_once(']').is_some_and(ends_well))
+        && host.split('%').skip(1).all(|escape| escape.starts_with("25") || escape >= "8")
+}
+
+/// Whether two hex digits follow each `%`.
+pub fn has_good_escapes(text: &str) -> bool {
     let is_escape = |after: &str| after.as_bytes().get(..2).is_some_and(|two| two.iter().all(u8::is_ascii_hexdigit));
     text.split('%').skip(1).all(is_escape)
 }

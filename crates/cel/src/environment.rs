@@ -33,6 +33,8 @@ pub struct Environment {
     pub(crate) declared: Vec<Declared>,
     pub(crate) lazy: HashMap<Text, Lazy>,
     pub(crate) has_bind: bool,
+    /// See [`Sizer`](crate::cost::Sizer).
+    pub(crate) fallback_shape: Option<Shape>,
 }
 
 #[derive(Clone)]
@@ -55,7 +57,7 @@ impl Environment {
         Self::default()
     }
 
-    /// Declares a variable. Where an estimate loses track of a value, it takes the size of the first one declared.
+    /// Declares a variable.
     pub fn with(self, name: &'static str, shape: Shape) -> Self {
         self.declare(name, shape.to_type(), Some(shape))
     }

@@ -7,7 +7,7 @@ use crate::cost::{Cost, Extent, Operand, sum};
 use crate::library::{self, Function};
 use crate::program::Node;
 use crate::syntax::{Expr, Fault, Form, fault};
-use crate::types::{Type, listed};
+use crate::types::{Kind, Type, listed};
 use crate::value::Val;
 use crate::{Pattern, eval};
 
@@ -54,7 +54,7 @@ impl Checker<'_> {
             .filter_map(|(index, signature)| Some((index, signature.0, self.unifier.apply(signature, &types)?)))
             .collect();
         let Some((first, _, result)) = fits.first() else { return no_overload(at, function.name, &args) };
-        let is_agreed = result.kind().is_dynamic() || fits.iter().all(|(.., other)| other == result);
+        let is_agreed = *result == Kind::Any.into() || fits.iter().all(|(.., other)| other == result);
         let ty = if is_agreed { result.clone() } else { Type::DYN };
 
         let operands: Vec<_> = args.iter().map(Argument::operand).collect();
@@ -75,9 +75,10 @@ impl Checker<'_> {
     }
 }
 
-/// Of two overloads. Upstream lets one that gives no size take that of an earlier one, and not the other way round.
+/// Of two overloads. Upstream overlooks one that does not bound its result, which is why `string(dyn)` has a size.
 fn worse((cost, extent): (u64, Extent), (other_cost, other): (u64, Extent)) -> (u64, Extent) {
-    (cost.max(other_cost), if other.size > extent.size && other.size != u64::MAX { other } else { extent })
+    let bound = |extent: &Extent| Some(extent.size).filter(|size| *size != u64::MAX);
+    (cost.max(other_cost), if bound(&other) > bound(&extent) { other } else { extent })
 }
 
 /// Does now what does not depend on the variables.

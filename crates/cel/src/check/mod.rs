@@ -24,7 +24,7 @@ pub(crate) struct Verdict {
 }
 
 pub(crate) fn check(expression: &Expr, environment: &Environment) -> Result<Verdict, Fault> {
-    let sizer = Sizer { root: environment.declared.first().and_then(|declared| declared.shape.as_ref()) };
+    let sizer = Sizer { fallback: environment.fallback_shape.as_ref() };
     let mut checker = Checker {
         environment,
         sizer,

@@ -42,7 +42,7 @@ fn traversal(value: &Val, meter: &Meter<'_>) -> Outcome<u64> {
             }
         }
         Val::Map(map) => {
-            for key in map.keys() {
+            for key in map.keys(meter)? {
                 cost += traversal(&key, meter)? + traversal(&map.value(&key, meter)?, meter)?;
             }
         }

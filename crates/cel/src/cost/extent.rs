@@ -75,28 +75,35 @@ impl Extent {
 
 /// Follows values through the schema.
 ///
-/// Upstream takes the first step of any path to be the variable. So a part of a computed value gets the size of `self`,
-/// which is nothing if that is an object. Rules in the wild are within their budgets only because of this.
+/// For a custom resource, upstream takes the first step of any path to be `self`. So a part of a computed value falls
+/// back on the size of `self`, which is nothing if that is an object. Whether a rule is accepted can turn on this.
 #[derive(Clone, Copy)]
 pub(crate) struct Sizer<'a> {
-    pub root: Option<&'a Shape>,
+    pub fallback: Option<&'a Shape>,
 }
 
 impl Sizer<'_> {
     /// Of a name that has no shape of its own.
     pub(crate) fn name(self, ty: &Type) -> Extent {
-        Self::found(self.root, ty)
+        Self::found(self.fallback, ty)
     }
 
     pub(crate) fn part(self, whole: &Extent, step: Step<'_>, ty: &Type) -> Extent {
         let shape = match (&whole.place, step) {
-            (Place::Computed, _) => self.root,
+            (Place::Computed, _) => self.fallback,
+            // Only of a device's attributes does it see that `map.key` is one of the values.
+            (Place::At(Shape::Map(map)), Step::Field(_)) if matches!(map.values, Shape::Any(_)) => Some(&map.values),
             (Place::At(shape), Step::Field(name)) => shape.field(name),
             (Place::At(shape), Step::Element) => shape.element(),
             (Place::At(Shape::Map(map)), Step::Key) => Some(&map.keys),
             _ => None,
         };
-        Self::found(shape, ty)
+        let part = Self::found(shape, ty);
+        match (whole.contents.filter(|_| part.size == u64::MAX), step) {
+            (Some(contents), Step::Element) => part.resized(contents.value),
+            (Some(contents), Step::Key) => part.resized(contents.key),
+            _ => part,
+        }
     }
 
     fn found(shape: Option<&Shape>, ty: &Type) -> Extent {

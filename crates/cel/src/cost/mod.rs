@@ -89,13 +89,17 @@ impl Fold {
         }
     }
 
+    pub(crate) fn result_cost(self) -> u64 {
+        if self == Self::ExistsOne { 2 } else { 1 }
+    }
+
     /// The estimate for beginning and ending.
     pub(crate) fn fixed_cost(self) -> u64 {
-        match self {
-            Self::All | Self::Exists => 1,
-            Self::ExistsOne => 2,
-            Self::List => NEW_LIST + 1,
-            Self::Map | Self::Entries => NEW_MAP + 1,
-        }
+        let accumulator = match self {
+            Self::All | Self::Exists | Self::ExistsOne => 0,
+            Self::List => NEW_LIST,
+            Self::Map | Self::Entries => NEW_MAP,
+        };
+        accumulator + self.result_cost()
     }
 }

@@ -16,15 +16,19 @@ impl Evaluator<'_> {
         let range = self.eval(&written.range)?;
         let mut tally = Tally::new(written.fold);
         let outer = self.locals.len();
-        for key in keys(&range)? {
+        let mut is_decided = false;
+        for key in keys(&range, self.meter)? {
+            if is_decided {
+                // Upstream finds that out by beginning another step.
+                self.meter.charge(written.fold.step_cost() - 1)?;
+                break;
+            }
             self.enter_step(&range, &key, written.pairs)?;
             let value = self.step(written);
             self.locals.truncate(outer);
-            if tally.is_decided_by(written.fold, key, value, self.meter)? {
-                break;
-            }
+            is_decided = tally.is_decided_by(written.fold, key, value, self.meter)?;
         }
-        self.meter.charge(1).and(tally.finish())
+        self.meter.charge(written.fold.result_cost()).and(tally.finish())
     }
 
     fn enter_step(&mut self, range: &Val, key: &Val, pairs: bool) -> Outcome<()> {
@@ -48,10 +52,10 @@ impl Evaluator<'_> {
     }
 }
 
-fn keys(range: &Val) -> Outcome<Box<dyn Iterator<Item = Val> + '_>> {
+fn keys<'a>(range: &'a Val, meter: &Meter<'_>) -> Outcome<Box<dyn Iterator<Item = Val> + 'a>> {
     match range {
         Val::List(list) => Ok(Box::new((0..list.len() as i64).map(Val::Int))),
-        Val::Map(map) => Ok(map.keys()),
+        Val::Map(map) => map.keys(meter),
         _ => Err(failed!("got '{}', expected a list or a map to loop over", range.kind().name())),
     }
 }
@@ -95,7 +99,7 @@ impl Tally {
 
 fn merge(map: &mut Entries, entries: &Val, meter: &Meter<'_>) -> Outcome<()> {
     let Val::Map(entries) = entries else { return Err(EvalError::NO_OVERLOAD) };
-    for key in entries.keys() {
+    for key in entries.keys(meter)? {
         let value = entries.value(&key, meter)?;
         if !map.insert(key, value, meter)? {
             return Err(failed!("insert failed: a key already exists"));

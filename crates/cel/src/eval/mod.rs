@@ -17,6 +17,7 @@ use crate::syntax::Entry;
 use crate::value::{Entries, Val};
 
 pub(crate) fn evaluate(node: &Node, bindings: &Bindings<'_>, meter: Meter<'_>, depth: usize) -> Outcome {
+    meter.handle(2)?;
     Evaluator { bindings, meter: &meter, locals: Vec::new(), patterns: Patterns::default(), depth }.eval(node)
 }
 

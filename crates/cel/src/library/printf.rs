@@ -129,7 +129,7 @@ impl Printer<'_> {
             }
             Val::Map(map) => {
                 self.push("{")?;
-                for (index, (spelling, key)) in self.sorted(map.keys())?.iter().enumerate() {
+                for (index, (spelling, key)) in self.sorted(map.keys(self.meter)?)?.iter().enumerate() {
                     self.push(&format!("{}{spelling}:", if index == 0 { "" } else { ", " }))?;
                     self.literal(&map.value(key, self.meter)?)?;
                 }

@@ -81,7 +81,7 @@ fn combine(call: &Call<'_>, operation: fn(Quantity, Quantity) -> Quantity) -> Ou
         }
         _ => return Err(EvalError::NO_OVERLOAD),
     };
-    let is_written_whole = a.is_written_whole && b.is_written_whole;
+    let is_written_whole = [a, b].iter().all(|term| term.is_written_whole || term.quantity.is_zero());
     Ok(Val::Quantity(Arc::new(Amount { quantity: operation(a.quantity, b.quantity), is_written_whole })))
 }
 

@@ -16,7 +16,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     method("getHost", PART, Cost::Unit, |call| call.write(parts(call)?.host)),
     method("getHostname", PART, Cost::Unit, |call| call.write(name_and_port(parts(call)?.host).0)),
     method("getPort", PART, Cost::Unit, |call| call.write(name_and_port(parts(call)?.host).1)),
-    method("getEscapedPath", PART, Cost::Unit, |call| call.write(&escaped_path(parts(call)?.path))),
+    method("getEscapedPath", PART, Cost::Unit, |call| call.write(&escaped_path(parts(call)?))),
     method("getQuery", &[(&[URL], Sig::Map(&TEXT, &TEXTS))], Cost::Unit, query),
 ];
 
@@ -48,7 +48,7 @@ fn name_and_port(host: &str) -> (&str, &str) {
 }
 
 /// The path as it was written, if nothing in it needs escaping. What follows the scheme in `mailto:a` is no path.
-fn escaped_path(path: &str) -> String {
+fn escaped_path(url::Url { scheme, path, .. }: url::Url<'_>) -> String {
     const PLAIN: &[u8] = b"-_.~$&+,/:;=@";
     const ESCAPED: &AsciiSet = &{
         let (mut escaped, mut index) = (NON_ALPHANUMERIC.add(b' '), 0);
@@ -57,7 +57,7 @@ fn escaped_path(path: &str) -> String {
         }
         escaped
     };
-    if !path.starts_with(['/', '*']) {
+    if !scheme.is_empty() && !path.starts_with('/') {
         String::new()
     } else if path
         .bytes()
@@ -71,8 +71,8 @@ fn escaped_path(path: &str) -> String {
 
 fn query(call: &Call<'_>) -> Outcome {
     let mut values = BTreeMap::<_, Vec<Val>>::new();
-    // Go drops a pair that has a semicolon.
-    for pair in parts(call)?.query.split('&').filter(|pair| !pair.contains(';')) {
+    // Go drops a pair that has a semicolon or a bad escape.
+    for pair in parts(call)?.query.split('&').filter(|pair| !pair.contains(';') && url::has_good_escapes(pair)) {
         for (key, value) in form_urlencoded::parse(pair.as_bytes()) {
             values.entry(key).or_default().push(call.write(&value)?);
         }

@@ -103,7 +103,9 @@ impl Judge<'_> {
 
     fn apply_all(&mut self, own: &OwnRules, site: Site<'_>) -> Flow {
         let with_self = || Bindings::new().with_shaped(SELF, site.new, &own.shape);
-        let plain = site.old.into_iter().fold(with_self(), |plain, old| plain.with_shaped(OLD_SELF, old, &own.shape));
+        // Upstream lets a message read `oldSelf` only where some rule does.
+        let old = site.old.filter(|_| own.rules.iter().any(|rule| rule.reads_old));
+        let plain = old.into_iter().fold(with_self(), |plain, old| plain.with_shaped(OLD_SELF, old, &own.shape));
         let is_unchanged = LazyCell::new(|| match site.ratchet {
             Ratchet::Correlated => site.old.is_some_and(|old| is_unchanged(site.new, old, &own.shape)),
             Ratchet::Fixed(is_unchanged) => is_unchanged,

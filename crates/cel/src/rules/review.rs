@@ -1,7 +1,5 @@
 //! What is wrong with the rules of a schema that is being written.
 
-use std::cmp::Reverse;
-
 use coracle_object::{Problem, ProblemKind, Value};
 
 use super::rule::{Compiled, Environments, REASONS, Rule};
@@ -11,6 +9,10 @@ use crate::Shape;
 use crate::limits::{ESTIMATED_RULE_COST, ESTIMATED_SCHEMA_COST};
 use crate::shape::REQUEST_BYTES;
 use crate::shape::openapi::Node;
+
+/// As many as a refusal lists.
+const MAX_PROBLEMS: usize = 1000;
+const MAX_BLAMED: usize = 4;
 
 /// An `openAPIV3Schema`, and what is known of it apart from its rules.
 pub struct Review<'a> {
@@ -30,8 +32,14 @@ impl Review<'_> {
     pub fn run(&self) -> Vec<Problem> {
         let mut known: Vec<&str> = self.problems.iter().map(|problem| problem.field.as_str()).collect();
         known.sort_unstable();
-        let mut reviewer =
-            Reviewer { review: self, known, malformed: Vec::new(), refused: Vec::new(), costs: Vec::new() };
+        let mut reviewer = Reviewer {
+            review: self,
+            known,
+            malformed: Vec::new(),
+            refused: Vec::new(),
+            total_cost: 0,
+            costliest: Vec::new(),
+        };
         reviewer.visit(Site {
             node: Node(self.schema),
             trail: Trail::Start(self.path),
@@ -63,7 +71,9 @@ struct Reviewer<'a> {
     known: Vec<&'a str>,
     malformed: Vec<Problem>,
     refused: Vec<Problem>,
-    costs: Vec<(u64, String)>,
+    total_cost: u64,
+    /// The expressions that are to be blamed if the total is too high, the costliest first.
+    costliest: Vec<(u64, String)>,
 }
 
 impl Reviewer<'_> {
@@ -77,6 +87,9 @@ impl Reviewer<'_> {
 
         let (rules, trail) = (site.node.list(KEYWORD), Trail::Field(&site.trail, KEYWORD));
         for (index, rule) in rules.iter().enumerate() {
+            if self.has_enough() {
+                return;
+            }
             check_form(Node(rule), site.node, &Trail::Index(&trail, index), &mut self.malformed);
         }
         if !rules.is_empty()
@@ -131,7 +144,14 @@ impl Reviewer<'_> {
         }
     }
 
+    fn has_enough(&self) -> bool {
+        self.malformed.len() + self.refused.len() >= MAX_PROBLEMS
+    }
+
     fn has_known_problem(&self, trail: Trail<'_>) -> bool {
+        if self.known.is_empty() {
+            return false;
+        }
         let within = format!("{trail}.");
         self.known
             .get(self.known.partition_point(|path| **path < *within))
@@ -146,11 +166,15 @@ impl Reviewer<'_> {
         let environments = Environments::of(shape);
         let instances = site.instances.unwrap_or(REQUEST_BYTES / (shape.least_bytes() + 1));
         for (index, written) in rules.iter().enumerate() {
+            if self.has_enough() {
+                return;
+            }
             let (rule, written) = (Rule::compile(Node(written), site.node, &environments), Node(written));
-            let field = |name: &str| format!("{trail}[{index}].{name}");
-            self.weigh(&rule.test, instances, "rule", field("rule"), written);
+            let trail = Trail::Index(&trail, index);
+            let field = |name: &str| Trail::Field(&trail, name).to_string();
+            self.weigh(&rule.test, instances, "rule", &trail, written);
             if let Some(message) = &rule.message_expression {
-                self.weigh(message, 1, "messageExpression", field("messageExpression"), written);
+                self.weigh(message, 1, "messageExpression", &trail, written);
             }
             match (rule.reads_old, site.unpaired_list, written.flag("optionalOldSelf")) {
                 (true, Some(list), _) => {
@@ -167,31 +191,32 @@ impl Reviewer<'_> {
         }
     }
 
-    fn weigh(&mut self, compiled: &Compiled, instances: u64, keyword: &str, field: String, rule: Node<'_>) {
-        match compiled {
-            Err(flaw) => self.refused.push(Problem::invalid(field, rule.text(keyword), &**flaw)),
-            Ok(program) => {
-                let cost = program.estimated_cost().saturating_mul(instances);
-                if cost > ESTIMATED_RULE_COST && !self.review.is_unchanged {
-                    let detail = excess(&format!("estimated {keyword} cost"), cost, ESTIMATED_RULE_COST);
-                    self.refused.push(Problem::forbidden(&field, detail));
-                }
-                self.costs.push((cost, field));
-            }
+    fn weigh(&mut self, compiled: &Compiled, instances: u64, keyword: &str, trail: &Trail<'_>, rule: Node<'_>) {
+        let field = || Trail::Field(trail, keyword).to_string();
+        let cost = match compiled {
+            Ok(program) => program.estimated_cost().saturating_mul(instances),
+            Err(flaw) => return self.refused.push(Problem::invalid(field(), rule.text(keyword), &**flaw)),
+        };
+        if cost > ESTIMATED_RULE_COST && !self.review.is_unchanged {
+            let detail = excess(&format!("estimated {keyword} cost"), cost, ESTIMATED_RULE_COST);
+            self.refused.push(Problem::forbidden(field(), detail));
+        }
+        self.total_cost = self.total_cost.saturating_add(cost);
+        let rank = self.costliest.partition_point(|(other, _)| *other >= cost);
+        if cost >= ESTIMATED_SCHEMA_COST / 100 && rank < MAX_BLAMED {
+            self.costliest.insert(rank, (cost, field()));
+            self.costliest.truncate(MAX_BLAMED);
         }
     }
 
     fn check_total(&mut self) {
-        let total = crate::cost::sum(self.costs.iter().map(|(cost, _)| *cost));
-        if total <= ESTIMATED_SCHEMA_COST {
+        if self.total_cost <= ESTIMATED_SCHEMA_COST {
             return;
         }
-        self.costs.sort_by_key(|(cost, _)| Reverse(*cost));
-        for (_, field) in self.costs.iter().take(4).filter(|(cost, _)| *cost >= ESTIMATED_SCHEMA_COST / 100) {
-            self.refused
-                .push(Problem::forbidden(field, "contributed to estimated rule cost total, which is over the limit"));
-        }
-        let detail = excess("x-kubernetes-validations estimated rule cost total", total, ESTIMATED_SCHEMA_COST);
+        let blame = "contributed to estimated rule cost total, which is over the limit";
+        self.refused.extend(self.costliest.iter().map(|(_, field)| Problem::forbidden(field, blame)));
+        let detail =
+            excess("x-kubernetes-validations estimated rule cost total", self.total_cost, ESTIMATED_SCHEMA_COST);
         self.refused.push(Problem::forbidden(self.review.path, detail));
     }
 }

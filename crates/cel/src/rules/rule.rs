@@ -35,7 +35,7 @@ pub(super) struct Environments {
 
 impl Environments {
     pub(super) fn of(shape: &Shape) -> Self {
-        let base = Environment::new().with(SELF, shape.clone());
+        let base = Environment { fallback_shape: Some(shape.clone()), ..Environment::new() }.with(SELF, shape.clone());
         let with_optional_old = base.clone().declare(OLD_SELF, Type::optional(shape.to_type()), None);
         Self { plain: base.with(OLD_SELF, shape.clone()), with_optional_old }
     }

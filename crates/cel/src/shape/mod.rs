@@ -68,10 +68,6 @@ impl PartialEq for RecordShape {
 }
 
 impl RecordShape {
-    pub(crate) fn names(&self) -> impl Iterator<Item = &Text> {
-        self.fields.iter().map(|(name, _)| name)
-    }
-
     pub(crate) fn field(&self, name: &str) -> Option<&Shape> {
         let index = self.fields.binary_search_by(|(field, _)| field.as_str().cmp(name)).ok()?;
         Some(&self.fields[index].1)

@@ -1,5 +1,7 @@
 //! Shapes from the schemas of custom resources.
 
+use std::collections::HashSet;
+
 use coracle_object::{Map, Text, Value};
 
 use super::{Identity, REQUEST_BYTES, Shape};
@@ -109,7 +111,7 @@ impl<'a> Node<'a> {
                 fields.extend(Node(property).inner_shape().map(|shape| (name.clone(), shape)));
             }
         }
-        let required: std::collections::HashSet<_> = self.list("required").iter().filter_map(Value::as_str).collect();
+        let required: HashSet<_> = self.list("required").iter().filter_map(Value::as_str).collect();
         let has_default = |name: &str| self.property(name).is_some_and(|property| property.0.get("default").is_some());
         let present = fields.iter().filter(|(name, _)| required.contains(name.as_str()) && !has_default(name));
         // Each takes two quotes, a colon and a comma.

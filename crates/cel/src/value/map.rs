@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use coracle_object::{Schema, Value};
+use coracle_object::schema::Record;
+use coracle_object::{Schema, Text, Value};
 
 use super::{Key, Lens, Val};
 use crate::meter::{Meter, Outcome, failed};
@@ -40,24 +41,24 @@ impl Map {
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Made(made) => made.pairs.len(),
-            Self::Stored(_, Lens::Printed(Schema::Record(_))) => self.keys().count(),
+            Self::Stored(entries, Lens::Printed(Schema::Record(record))) => printed_names(entries, record).count(),
             Self::Stored(entries, _) => entries.len(),
         }
     }
 
-    pub(crate) fn keys(&self) -> Box<dyn Iterator<Item = Val> + '_> {
-        match self {
+    pub(crate) fn keys(&self, meter: &Meter<'_>) -> Outcome<Box<dyn Iterator<Item = Val> + '_>> {
+        Ok(match self {
             Self::Made(made) => Box::new(made.pairs.values().map(|(key, _)| key.clone())),
             Self::Stored(entries, Lens::Printed(Schema::Record(record))) => {
-                let shown = record.fields.iter().filter(|field| field.shown(entries.get(&field.name)).is_some());
-                Box::new(shown.map(|field| field.name.clone().into()))
+                Box::new(printed_names(entries, record).map(|name| name.clone().into()))
             }
             Self::Stored(entries, Lens::Shaped(Shape::Record(record))) => {
-                let present = record.names().filter(|name| entries.get(name).is_some_and(|value| !value.is_null()));
-                Box::new(present.map(|name| escape::escape(name).into()))
+                meter.exert(entries.keys().map(|name| 32 + name.len()).sum())?;
+                let declared = entries.iter().filter(|(name, value)| record.field(name).is_some() && !value.is_null());
+                Box::new(declared.map(|(name, _)| escape::escape(name).into()))
             }
             Self::Stored(entries, _) => Box::new(entries.keys().map(|key| key.clone().into())),
-        }
+        })
     }
 
     pub(crate) fn get(&self, key: &Val, meter: &Meter<'_>) -> Outcome<Option<Val>> {
@@ -83,7 +84,7 @@ impl Map {
         if let (Self::Stored(ours, Lens::Shaped(Shape::Record(record))), Self::Stored(theirs, _)) = (self, other) {
             return records_are_equal(ours, theirs, record, meter);
         }
-        for key in self.keys() {
+        for key in self.keys(meter)? {
             match other.get(&key, meter)? {
                 Some(theirs) if self.value(&key, meter)?.equals(&theirs, meter)? => {}
                 _ => return Ok(false),
@@ -91,6 +92,10 @@ impl Map {
         }
         Ok(true)
     }
+}
+
+fn printed_names<'a>(entries: &'a coracle_object::Map, record: &'a Record) -> impl Iterator<Item = &'a Text> {
+    record.fields.iter().filter(|field| field.shown(entries.get(&field.name)).is_some()).map(|field| &field.name)
 }
 
 fn find<'a>(entries: &'a coracle_object::Map, lens: &Lens, key: &str) -> Option<(&'a Value, Lens)> {

@@ -88,8 +88,9 @@ fn urls() {
         "
         isURL('/path') && !isURL('../path') && !isURL('https://a:b/') && url('HTTPS://a/').getScheme() == 'https'
         url('https://u@[::1]:80/').getHost() == '[::1]:80' && url('https://[::1]/').getHostname() == '::1'
-        url('https://a:80/').getPort() == '80' && url('https://[::1]').getPort() == ''
+        url('//a:80/').getHost() == 'a:80' && url('https://a:80/').getPort() == '80' && url('https://[::1]').getPort() == ''
         url('https://a/b c/d#e').getEscapedPath() == '/b%20c/d' && url('/a%2Fb').getEscapedPath() == '/a%2Fb'
+        !isURL('http://a#b') && !isURL('http://a%20b') && !isURL('http://[::1]a') && url('/?a=%z&b;c').getQuery() == {}
         url('/?a=1&a=2+3&b').getQuery() == {'a': ['1', '2 3'], 'b': ['']}
         ",
     );
@@ -102,6 +103,7 @@ fn quantities() {
         isQuantity('1.5Gi') && !isQuantity('1 G') && quantity('1k') == quantity('1000') && sign(quantity('-1m')) == -1
         quantity('1Gi').isGreaterThan(quantity('1G')) && quantity('1').compareTo(quantity('2')) == -1
         quantity('1.5k').add(1).sub(quantity('1k')).asInteger() == 501 && quantity('1500m').asApproximateFloat() == 1.5
+        quantity('0m').add(1).isInteger()
         quantity('1Gi').isInteger() && !quantity('1000m').isInteger() && !quantity('1.5Gi').isInteger()
         ",
     );

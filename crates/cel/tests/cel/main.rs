@@ -1,6 +1,7 @@
 #![cfg(test)]
 
 mod admission;
+mod hostile;
 mod language;
 mod libraries;
 mod review;

@@ -1,6 +1,7 @@
-use coracle_cel::Review;
+use coracle_cel::{Environment, Review, Shape};
 use coracle_object::{Problem, Value};
 
+use crate::parse;
 use crate::rules::schema;
 
 fn of(schema: &Value) -> Review<'_> {
@@ -77,4 +78,31 @@ fn cost_is_multiplied_by_how_often_a_rule_can_apply() {
         ["Forbidden items.rules[0].rule", "Forbidden root"]
     );
     assert!(of(&huge).run()[0].detail.contains("estimated rule cost exceeds budget by factor of 10.0x"));
+}
+
+/// The figures are those that upstream reports.
+#[test]
+fn estimates_are_upstreams() {
+    let properties =
+        "{s: {type: string, maxLength: 40}, u: {type: string}, x: {x-kubernetes-int-or-string: true, maxLength: 11},
+        l: {type: array, maxItems: 6, items: {type: string, maxLength: 12}},
+        m: {type: object, maxProperties: 4, additionalProperties: {type: string, maxLength: 21}}}";
+    let shape = Shape::from_openapi(&parse(&format!("{{type: object, properties: {properties}}}"))).unwrap();
+    let environment = Environment::new().with("self", shape);
+    for (source, cost) in [
+        ("has(self.s) && self.s == 'a'", 4),
+        ("self.u.matches('^[a-z]+$')", 629_148),
+        ("string(self.x).matches('^[0-9]+%$')", 22),
+        ("self.l.all(a, self.l.exists_one(b, a == b))", 369),
+        ("self.l.map(a, a + self.s)[0].contains(self.s)", 568),
+        ("self.l.join(',').split(',').size() > 1", 93),
+        ("self.s.replace('ab', 'abc') == self.u", 60),
+        ("self.m.exists(k, v, v.contains(k) || v in self.l)", 63),
+        ("self.?s.optMap(s, size(s)).orValue(0) > 1", 21),
+        ("sets.contains(self.l, ['a', 'b']) && self.l.isSorted()", 63),
+        ("cidr(self.s).containsIP(self.s)", 40),
+        ("!format.dns1123Label().validate(self.s).hasValue()", 517),
+    ] {
+        assert_eq!(environment.compile(source).unwrap().estimated_cost(), cost, "{source}");
+    }
 }

@@ -1,75 +1,27 @@
-//! Regular expressions in Go's dialect.
-//!
-//! The `regex` crate matches in the same way, but reads a pattern differently: to Go, `\d`, `\w`, `\s` and `\b` are
+//! The `regex` crate matches as Go does, but reads a pattern differently: to Go, `\d`, `\w`, `\s` and `\b` are
 //! ASCII, a stray `{` is a letter, and `[`, `&&` and `--` mean nothing inside a class. So a pattern is spelled anew.
 
 use std::fmt::Write;
-use std::sync::OnceLock;
 
-use coracle_object::Text;
-use regex::{Regex, RegexBuilder};
-
-use crate::meter::{Meter, Outcome, failed};
+use super::PatternError;
 
 const MAX_REPEAT: usize = 1000;
 const MAX_GROUP_DEPTH: usize = 32;
-const MAX_STATES: usize = 200_000;
+pub(super) const MAX_STATES: usize = 200_000;
 
 /// About how many states a Unicode class such as `\pL` needs, to be matched a byte at a time.
 const PROPERTY_STATES: usize = 400;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("error parsing regexp: {0}")]
-pub struct PatternError(&'static str);
-
 const BAD_ESCAPE: PatternError = PatternError("invalid escape sequence");
 const BAD_GROUP: PatternError = PatternError("invalid or unsupported group");
-const TOO_LARGE: PatternError = PatternError("expression too large");
-
-/// A pattern that is known to be sound. Its automaton, which is far larger than its text, is built on first use.
-pub struct Pattern {
-    source: Text,
-    size: Size,
-    built: OnceLock<Option<Regex>>,
-}
-
-impl Pattern {
-    pub fn new(source: &str) -> Result<Self, PatternError> {
-        let (spelled, size) = respell(source)?;
-        regex_syntax::parse(&spelled).map_err(|_| PatternError("invalid character class or flags"))?;
-        Ok(Self { source: source.into(), size, built: OnceLock::new() })
-    }
-
-    pub fn source(&self) -> &str {
-        &self.source
-    }
-
-    /// Whether it matches anywhere in `text`.
-    pub fn is_match(&self, text: &str) -> bool {
-        self.regex().is_some_and(|regex| regex.is_match(text))
-    }
-
-    fn regex(&self) -> Option<&Regex> {
-        let build = || RegexBuilder::new(&respell(&self.source).ok()?.0).size_limit(MAX_STATES * 512).build().ok();
-        self.built.get_or_init(build).as_ref()
-    }
-
-    /// The automaton, once the effort of building it and of running it over `text` has been paid.
-    pub(crate) fn ready_for(&self, text: &str, meter: &Meter<'_>) -> Outcome<&Regex> {
-        if self.built.get().is_none() {
-            meter.exert(8192 + self.size.states * 256)?;
-        }
-        meter.scan(text.len().saturating_mul(self.size.atoms))?;
-        self.regex().ok_or_else(|| failed!("{TOO_LARGE}"))
-    }
-}
+pub(super) const TOO_LARGE: PatternError = PatternError("expression too large");
 
 /// How large a pattern is once its repeats are written out.
 #[derive(Clone, Copy, Default)]
-struct Size {
+pub(super) struct Size {
     /// Characters and classes. Each may be tried at each byte of a text.
-    atoms: usize,
-    states: usize,
+    pub atoms: usize,
+    pub states: usize,
     /// The greatest product of nested repeat counts.
     repeats: usize,
 }
@@ -112,7 +64,7 @@ struct Speller<'a> {
     ignores_case: bool,
 }
 
-fn respell(source: &str) -> Result<(String, Size), PatternError> {
+pub(super) fn respell(source: &str) -> Result<(String, Size), PatternError> {
     let mut speller = Speller { rest: source, ..Speller::default() };
     while !speller.rest.is_empty() {
         speller.step()?;

@@ -8,7 +8,8 @@ use coracle_api::{At, Items};
 use coracle_object::names;
 
 use super::names::validate_attribute_name;
-use super::parameters::{MAX_CONFIGS, validate_opaque, validate_selectors};
+use super::parameters::{MAX_CONFIGS, validate_opaque};
+use super::selectors::validate_selectors;
 use crate::Problems;
 use crate::seen::Seen;
 

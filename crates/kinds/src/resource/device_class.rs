@@ -1,7 +1,8 @@
 use coracle_api::resource::v1::{DeviceClass, DeviceClassDraft, shape};
 use coracle_object::names;
 
-use super::parameters::{MAX_CONFIGS, validate_opaque, validate_selectors};
+use super::parameters::{MAX_CONFIGS, validate_opaque};
+use super::selectors::validate_selectors;
 use crate::shared::metadata::{next_generation_if, validate_metadata};
 use crate::table::Column;
 use crate::{Context, Problems, Resource, Strategy};
@@ -44,16 +45,34 @@ mod tests {
     fn it_has_selectors_and_parameters_of_bounded_size() {
         let long = "x".repeat(10_241);
         let selecting = |expression: &str| format!("spec: {{selectors: [{{cel: {{expression: '{expression}'}}}}]}}");
+        let looping = |depth: usize| "device.attributes.all(key, ".repeat(depth) + "true" + &")".repeat(depth);
         let with = |json: &str| format!("spec: {{config: [{{opaque: {{driver: d, parameters: {json}}}}}]}}");
         Trial::of(DeviceClasses).judges(&[
             (&selecting("true"), &[]),
             (&selecting(" "), &["Invalid spec.selectors[0].cel.expression"]),
+            (&selecting(r#"device.attributes["a.b"].healthy"#), &[]),
+            (&selecting(r#"cel.bind(it, device.capacity["a.b"], it.memory.isLessThan(quantity("1Gi")))"#), &[]),
+            (&selecting("device.driver"), &["Invalid spec.selectors[0].cel.expression"]),
+            (&selecting("device.healthy"), &["Invalid spec.selectors[0].cel.expression"]),
+            (&selecting(r#"device.attributes["a"].x.all(item, true)"#), &["Invalid spec.selectors[0].cel.expression"]),
+            (&selecting(r#"device.attributes["a"].x == device.attributes["b"].y"#), &[]),
+            (
+                &selecting("device.attributes.a.x == device.attributes.b.y"),
+                &["Forbidden spec.selectors[0].cel.expression"],
+            ),
+            (&selecting(r#"["a", "b"].all(x, x.contains(x))"#), &[]),
+            (&selecting(r#"device.attributes["a"].?x.orValue(true)"#), &[]),
+            (&selecting(&looping(3)), &[]),
+            (&selecting(&looping(4)), &["Forbidden spec.selectors[0].cel.expression"]),
             (&selecting(&long), &["TooLong spec.selectors[0].cel.expression"]),
             (
                 "spec: {selectors: [{}], config: [{}]}",
                 &["Required spec.config[0].opaque", "Required spec.selectors[0].cel"],
             ),
-            (&format!("spec: {{selectors: [{}]}}", "{cel: {expression: a}},".repeat(33)), &["TooMany spec.selectors"]),
+            (
+                &format!("spec: {{selectors: [{}]}}", "{cel: {expression: 'true'}},".repeat(33)),
+                &["TooMany spec.selectors"],
+            ),
             (&with("{}"), &[]),
             (&with("null"), &["Required spec.config[0].opaque.parameters"]),
             (&with("[]"), &["Invalid spec.config[0].opaque.parameters"]),

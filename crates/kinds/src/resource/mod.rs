@@ -10,6 +10,7 @@ mod claim_template;
 mod device_class;
 mod names;
 mod parameters;
+mod selectors;
 mod slice;
 
 use crate::Kind;

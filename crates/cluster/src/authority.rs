@@ -14,13 +14,13 @@ use time::{Duration, OffsetDateTime};
 use crate::Error;
 
 const AUTHORITY_DAYS: i64 = 3650;
-const LEAF_DAYS: i64 = 365;
+pub(crate) const LEAF_DAYS: i64 = 365;
 const HOSTS: [&str; 5] =
     ["localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
 
 pub(crate) struct Authority {
     pub(crate) certificate_pem: String,
-    issuer: Issuer<'static, KeyPair>,
+    pub(crate) issuer: Issuer<'static, KeyPair>,
 }
 
 pub(crate) struct Issued {
@@ -38,12 +38,12 @@ impl Issued {
     }
 }
 
-fn failed(cause: impl std::fmt::Display) -> Error {
+pub(crate) fn failed(cause: impl std::fmt::Display) -> Error {
     Error::new(format_args!("cannot make a certificate: {cause}"))
 }
 
 /// It is good from an hour ago, for clients whose clocks are behind.
-fn template(common_name: &str, days: i64) -> Result<CertificateParams, Error> {
+pub(crate) fn template(common_name: &str, days: i64) -> Result<CertificateParams, Error> {
     let now = OffsetDateTime::from_unix_timestamp(coracle_clock::wall_time().as_second()).map_err(failed)?;
     let mut params = CertificateParams::default();
     (params.not_before, params.not_after) = (now - Duration::HOUR, now + Duration::days(days));
@@ -109,7 +109,11 @@ impl Authority {
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
-    fn issue(&self, mut params: CertificateParams, purpose: ExtendedKeyUsagePurpose) -> Result<Issued, Error> {
+    pub(crate) fn issue(
+        &self,
+        mut params: CertificateParams,
+        purpose: ExtendedKeyUsagePurpose,
+    ) -> Result<Issued, Error> {
         params.extended_key_usages = vec![purpose];
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;

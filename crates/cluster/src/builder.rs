@@ -6,8 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coracle_clock::Clock;
-use coracle_registry::{AdmissionPlugins, Registry, ServiceAddresses, Settings, StaticTokens, Tokens};
-use coracle_server::{Server, Tls};
+use coracle_registry::{
+    AdmissionPlugins, Authorities, CallError, Registry, ServiceAddresses, Settings, StaticTokens, Tokens,
+};
+use coracle_server::{Aggregator, Server, Tls};
 use coracle_simulation::MAX_NODES;
 use coracle_store::{Embedded, Folder, Memory, Store};
 use tokio::net::TcpListener;
@@ -139,6 +141,15 @@ impl Builder {
             .map_err(Error::new)??;
 
         let Keys { authority, for_tokens } = keys;
+        let front_proxy = authority.for_front_proxy()?;
+        let authorities = Authorities {
+            clients: authority.certificate_pem.clone(),
+            front_proxy: front_proxy.certificate_pem.clone(),
+        };
+        let client = Arc::new(coracle_outbound::Client::new(move || {
+            let issued = front_proxy.issue_for_front_proxy().map_err(|why| CallError(why.to_string()))?;
+            Ok((issued.certificate_der(), issued.key_der()))
+        }));
         let settings = Settings {
             api_port: address.port(),
             tokens: Arc::new(Tokens::new(tokens, for_tokens)),
@@ -146,7 +157,8 @@ impl Builder {
             has_scheduler: selection.has("scheduler"),
             service_ranges: service_ranges.unwrap_or_default(),
             admission_plugins,
-            outward: Arc::new(coracle_outbound::Client::default()),
+            outward: client.clone(),
+            authorities: Some(authorities),
             service_addresses: redirected,
             is_rehearsal: self.is_rehearsal,
         };
@@ -162,10 +174,18 @@ impl Builder {
             .bootstrap()
             .await
             .map_err(|status| Error::new(format_args!("cannot make the cluster's first objects: {status}")))?;
-        let components =
+        let mut components =
             components::start(&registry, &selection, &Setting { options: &self, authority: &authority }).await?;
+        let aggregator = Aggregator::new(&registry, client);
+        if !self.is_rehearsal {
+            components.spawn(coracle_server::monitor(aggregator.clone()));
+        }
         let (stop, stopped) = watch::channel(false);
-        let server = tokio::spawn(coracle_server::serve(Server { registry: registry.clone(), tls }, listener, stopped));
+        let server = tokio::spawn(coracle_server::serve(
+            Server { registry: registry.clone(), aggregator, tls },
+            listener,
+            stopped,
+        ));
         Ok(Cluster { registry, url, kubeconfig, components, server, stop })
     }
 }

@@ -16,6 +16,7 @@ mod authority;
 mod builder;
 mod components;
 mod error;
+mod front_proxy;
 mod keys;
 mod kubeconfig;
 

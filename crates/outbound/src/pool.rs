@@ -13,7 +13,7 @@ use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use rustls::ClientConfig;
-use rustls::pki_types::CertificateDer;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::TcpStream;
 use tower::ServiceExt;
 use tower::util::BoxCloneSyncService;
@@ -29,11 +29,12 @@ const IDLE_TIME: Duration = Duration::from_secs(90);
 const CONNECT_TIME: Duration = Duration::from_secs(30);
 
 type Dialer = BoxCloneSyncService<Uri, TokioIo<TcpStream>, Box<dyn std::error::Error + Send + Sync>>;
+type Credential = (CertificateDer<'static>, PrivateKeyDer<'static>);
 type Pool = legacy::Client<HttpsConnector<Dialer>, Body>;
 
 /// Making one costs nothing, and it has no task or timer while it has no connection.
-#[derive(Default)]
 pub struct Client {
+    front_proxy: Box<dyn Fn() -> Result<Credential, CallError> + Send + Sync>,
     pools: Mutex<HashMap<(Peer, Manner), Pool>>,
     system_roots: OnceLock<Arc<[CertificateDer<'static>]>>,
     pub(crate) turns: Turns,
@@ -43,9 +44,17 @@ pub struct Client {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Manner {
     pub offers_http2: bool,
+    /// Whether to show the certificate by which an aggregated server knows the cluster.
+    pub is_front_proxy: bool,
 }
 
 impl Client {
+    /// `front_proxy` issues a certificate, when one is needed.
+    pub fn new(front_proxy: impl Fn() -> Result<Credential, CallError> + Send + Sync + 'static) -> Self {
+        let (pools, system_roots, turns) = Default::default();
+        Self { front_proxy: Box::new(front_proxy), pools, system_roots, turns }
+    }
+
     /// The request's URI must begin with `https://` and the peer's authority.
     pub async fn send(
         &self,
@@ -87,12 +96,15 @@ impl Client {
             Trust::Anyone => None,
         };
         let verifier = Verifier { trusted, algorithms: provider.signature_verification_algorithms };
-        let mut config = ClientConfig::builder_with_provider(provider)
+        let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(failure)?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(verifier))
-            .with_no_client_auth();
+            .with_custom_certificate_verifier(Arc::new(verifier));
+        let mut config = match manner.is_front_proxy.then(&self.front_proxy).transpose()? {
+            Some((certificate, key)) => builder.with_client_auth_cert(vec![certificate], key).map_err(failure)?,
+            None => builder.with_no_client_auth(),
+        };
         config.alpn_protocols.extend(manner.offers_http2.then(|| b"h2".to_vec()));
         config.alpn_protocols.push(b"http/1.1".to_vec());
         Ok(config)

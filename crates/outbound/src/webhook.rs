@@ -56,7 +56,7 @@ impl Outward for Client {
                 .header(header::USER_AGENT, "kube-apiserver-admission")
                 .body(Full::new(body.clone()).map_err(Into::into).boxed_unsync());
             // Elsewhere there may be several servers behind one address, and one connection would reach only one.
-            let manner = Manner { offers_http2: is_loopback(&url) };
+            let manner = Manner { offers_http2: is_loopback(&url), is_front_proxy: false };
             let reply = self.send(&peer, manner, request.map_err(failure)?).await?;
 
             let (status, text) = (reply.status(), |name| reply.headers().get(name)?.to_str().ok());

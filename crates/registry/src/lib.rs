@@ -21,6 +21,7 @@ mod write;
 use std::sync::Arc;
 
 pub use admission::AdmissionPlugins;
+pub use bootstrap::{Authorities, FRONT_PROXY_NAME};
 pub use catalog::{Catalog, Endpoint, Served, Verb};
 pub use codec::Message;
 use coracle_clock::Clock;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ipnet::{IpAdd, IpNet};
 
 use crate::outward::Isolated;
-use crate::{AdmissionPlugins, Outward, ServiceAddresses, Tokens};
+use crate::{AdmissionPlugins, Authorities, Outward, ServiceAddresses, Tokens};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -17,6 +17,8 @@ pub struct Settings {
     pub api_port: u16,
     pub admission_plugins: AdmissionPlugins,
     pub tokens: Arc<Tokens>,
+    /// What is published for aggregated servers, if the registry is served at all.
+    pub authorities: Option<Authorities>,
     pub outward: Arc<dyn Outward>,
     pub service_addresses: ServiceAddresses,
     /// Set if no write will be kept, so that webhooks are told of each as a dry run.
@@ -32,6 +34,7 @@ impl Default for Settings {
             api_port: 6443,
             admission_plugins: AdmissionPlugins::default(),
             tokens: Arc::default(),
+            authorities: None,
             outward: Arc::new(Isolated),
             service_addresses: ServiceAddresses::default(),
             is_rehearsal: false,

@@ -37,6 +37,11 @@ impl RequestBody {
         }
     }
 
+    /// For another server to read, within its own limits.
+    pub(crate) fn pass_on(&mut self) -> coracle_outbound::Body {
+        self.0.take().map(|body| body.map_err(Into::into).boxed_unsync()).unwrap_or_default()
+    }
+
     /// hyper closes an HTTP/1.1 connection whose body was not read, and the client may then miss the refusal.
     pub(crate) async fn discard(self, version: http::Version) {
         if let Some(body) = self.0.filter(|_| version < http::Version::HTTP_2) {

@@ -60,6 +60,10 @@ impl Server {
         deadline::limit(query)?;
 
         let call = Call { server: self, head, query, user: &user };
+        if let Some(backend) = self.aggregator.backend_for(&path) {
+            // Boxed, so that the future of every other request stays small.
+            return Box::pin(call.forward(&backend, &path, body)).await;
+        }
         let segments: Vec<&str> = match &route {
             Route::Resource(resource) => return call.serve_resource(resource, body).await,
             Route::Other { path, .. } => path.trim_matches('/').split('/').collect(),
@@ -67,14 +71,17 @@ impl Server {
         match segments[..] {
             [probe @ ("healthz" | "livez" | "readyz"), ref check @ ..] => Ok(health::probe(&call, probe, check)),
             ["version"] => call.only_get().map(|()| version::version()),
-            [""] | ["index.html"] => call.only_get().map(|()| discovery::index(&self.registry.catalog())),
+            [""] | ["index.html"] => {
+                call.only_get().map(|()| discovery::index(&self.registry.catalog(), &self.aggregator.remotes()))
+            }
             ["api" | "apis", ..] => {
-                let (catalog, address) = (&self.registry.catalog(), peer.local_address);
-                call.only_get().and_then(|()| Discovery { head, query, catalog, address }.serve(&segments))
+                let (catalog, remotes, address) =
+                    (&self.registry.catalog(), &self.aggregator.remotes(), peer.local_address);
+                call.only_get().and_then(|()| Discovery { head, query, catalog, remotes, address }.serve(&segments))
             }
-            ["openapi", ref rest @ ..] => {
-                call.only_get().and_then(|()| openapi::serve(head, query, &self.registry.catalog(), rest))
-            }
+            ["openapi", ref rest @ ..] => call
+                .only_get()
+                .and_then(|()| openapi::serve(head, query, &self.registry.catalog(), &self.aggregator.remotes(), rest)),
             _ => Ok(response::no_such_page()),
         }
     }

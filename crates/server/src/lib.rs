@@ -1,6 +1,7 @@
 //! The API over the network. A request is authenticated, routed, authorized and then handed to the registry; what comes
 //! back is presented in the form that the client asked for.
 
+mod aggregation;
 mod authenticate;
 mod body;
 mod connection;
@@ -26,6 +27,7 @@ mod websocket;
 
 use std::sync::Arc;
 
+pub use aggregation::{Aggregator, monitor};
 pub use connection::serve;
 use coracle_registry::Registry;
 pub use tls::{Tls, TlsError};
@@ -33,5 +35,6 @@ pub use tls::{Tls, TlsError};
 /// All that a request may need.
 pub struct Server {
     pub registry: Arc<Registry>,
+    pub aggregator: Arc<Aggregator>,
     pub tls: Tls,
 }

@@ -35,7 +35,7 @@ pub(crate) fn is_asked_for(headers: &HeaderMap) -> bool {
         && listed(headers, header::CONNECTION).any(upgrades)
 }
 
-fn listed(headers: &HeaderMap, name: header::HeaderName) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn listed(headers: &HeaderMap, name: header::HeaderName) -> impl Iterator<Item = &[u8]> {
     let items = headers.get_all(name).into_iter().flat_map(|list| list.as_bytes().split(|byte| *byte == b','));
     items.map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
 }
@@ -53,6 +53,16 @@ pub(crate) fn bearer_token(headers: &HeaderMap) -> Option<Vec<u8>> {
         ([], _) => None,
         ([token], [_, ..]) => Some(URL_SAFE_NO_PAD.decode(&token[TOKEN_PREFIX.len()..]).unwrap_or_default()),
         _ => Some(Vec::new()),
+    }
+}
+
+pub(crate) fn drop_bearer_token(headers: &mut HeaderMap) {
+    let (tokens, others) = subprotocols(headers);
+    if !tokens.is_empty() {
+        let others = others.join(&b", "[..]);
+        headers.remove(header::SEC_WEBSOCKET_PROTOCOL);
+        headers
+            .extend(http::HeaderValue::from_bytes(&others).ok().map(|others| (header::SEC_WEBSOCKET_PROTOCOL, others)));
     }
 }
 
@@ -144,6 +154,9 @@ mod tests {
         for wrong in [TOKEN.to_owned(), format!("a,{TOKEN},{TOKEN}"), format!("a,{TOKEN}==")] {
             assert_eq!(token(&wrong), Some(Vec::new()), "{wrong}");
         }
+        let mut passed_on = asking(&[("sec-websocket-protocol", &format!("a, {TOKEN}, b"))]).headers;
+        drop_bearer_token(&mut passed_on);
+        assert!(passed_on.get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().eq(["a, b"]));
         assert_eq!(bearer_token(&head(&[("sec-websocket-protocol", &format!("{TOKEN}, a"))]).headers), None);
     }
 

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod access;
+mod aggregation;
 mod lifetime;
 mod peer;
 mod protocol;

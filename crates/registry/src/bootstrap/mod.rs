@@ -1,5 +1,6 @@
 //! The objects that every cluster starts with. A later start puts back what is missing, and otherwise writes nothing.
 
+mod extension_authentication;
 mod flow_control;
 mod rbac;
 mod services;
@@ -8,6 +9,7 @@ mod table;
 use coracle_api::core::v1::NamespaceDraft;
 use coracle_api::{AnyObject, Draft, Shape};
 use coracle_object::{Map, Status};
+pub use extension_authentication::{Authorities, FRONT_PROXY_NAME};
 
 use crate::write::Batch;
 use crate::{Registry, Served};
@@ -32,6 +34,9 @@ impl Registry {
         }
         for (served, object) in table::objects(&self.built_in).map_err(Status::internal)? {
             ensure(&mut batch, served, object)?;
+        }
+        if let Some(authorities) = &self.settings.authorities {
+            ensure_typed(&mut batch, extension_authentication::config_map(authorities))?;
         }
         services::ensure(&mut batch)?;
         Ok(batch)
@@ -60,6 +65,7 @@ fn ensure(batch: &mut Batch<'_>, served: &Served, wanted: Map) -> Result<(), Sta
         "ClusterRole" | "Role" => rbac::repair_role(&old, &wanted),
         "ClusterRoleBinding" | "RoleBinding" => rbac::repair_binding(&old, &wanted),
         "FlowSchema" | "PriorityLevelConfiguration" => flow_control::repair(&old, &wanted),
+        "ConfigMap" => extension_authentication::repair(&old, &wanted),
         _ => None,
     };
     match repair {

@@ -16,10 +16,13 @@ pub(super) fn group_list(groups: &[Group<'_>]) -> APIGroupDiscoveryListDraft {
         let item = list.items().append();
         item.metadata().name().set(group.name);
         for version in &group.versions {
-            let entry = item.versions().append();
+            let (entry, offered) = (item.versions().append(), version.remote.map(|remote| &remote.offer.discovery));
+            if let Some(Some(offered)) = offered {
+                entry.assign(offered.view());
+            }
             entry.version().set(version.version);
             entry.resources().extend(version.kinds.iter().map(|served| resource(served)));
-            entry.freshness().set("Current");
+            entry.freshness().set(if matches!(offered, Some(None)) { "Stale" } else { "Current" });
         }
     }
     list

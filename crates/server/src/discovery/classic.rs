@@ -14,7 +14,7 @@ use coracle_object::protobuf::TypeMeta;
 use coracle_registry::{Endpoint, Served};
 use ring::digest::{SHA256, digest};
 
-use super::groups::{Group, GroupVersion, priority};
+use super::groups::{Group, GroupVersion};
 use super::{foreign_group_version, verbs};
 
 pub(super) fn core_versions(core: &[Group<'_>], address: SocketAddr) -> APIVersionsDraft {
@@ -31,7 +31,7 @@ pub(super) fn group_list(groups: &[Group<'_>]) -> APIGroupListDraft {
     let mut groups: Vec<_> = groups.iter().collect();
     groups.sort_by_cached_key(|group| {
         let services = group.versions.iter().map(|version| format!("{}.{}", version.version, group.name));
-        (Reverse(priority(group.name)), services.min())
+        (Reverse(group.priority()), services.min())
     });
     APIGroupListDraft::build(|list| list.groups().extend(groups.into_iter().map(group)))
 }

@@ -5,6 +5,8 @@ use std::cmp::Reverse;
 
 use coracle_registry::{Catalog, Served};
 
+use crate::aggregation::Remote;
+
 pub(crate) struct Group<'a> {
     /// Empty for the core group.
     pub(crate) name: &'a str,
@@ -18,6 +20,8 @@ pub(crate) struct GroupVersion<'a> {
     pub(crate) api_version: &'a str,
     /// In the order of their plurals.
     pub(crate) kinds: Vec<&'a Served>,
+    /// Set if another server has this version. Its kinds are then not known here.
+    pub(crate) remote: Option<&'a Remote>,
 }
 
 impl Group<'_> {
@@ -44,6 +48,7 @@ pub(crate) fn groups(catalog: &Catalog) -> Vec<Group<'_>> {
             version: kinds[0].version(),
             api_version: kinds[0].type_.meta().api_version,
             kinds: kinds.to_vec(),
+            remote: None,
         });
         Group { name: kinds[0].group(), versions: versions.collect() }
     });
@@ -76,14 +81,14 @@ pub(super) fn priority(group: &str) -> u16 {
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
+pub(super) enum Stage {
     Alpha,
     Beta,
     Stable,
 }
 
 /// `v2beta1` is `(Beta, 2, 1)`. A name of any other form ranks below them all.
-fn maturity(version: &str) -> Option<(Stage, u64, u64)> {
+pub(super) fn maturity(version: &str) -> Option<(Stage, u64, u64)> {
     let numbers = version.strip_prefix('v')?;
     let (stage, (major, minor)) = match (numbers.split_once("alpha"), numbers.split_once("beta")) {
         (Some(parts), _) => (Stage::Alpha, parts),

@@ -3,6 +3,7 @@
 mod aggregated;
 mod classic;
 mod groups;
+mod remote;
 
 use std::net::SocketAddr;
 
@@ -16,6 +17,7 @@ pub(crate) use groups::{Group, GroupVersion, groups};
 use http::request::Parts;
 use http::{HeaderValue, header};
 
+use crate::aggregation::Remote;
 use crate::entity_tag::EntityTag;
 use crate::health;
 use crate::negotiate::{Form, Media, not_acceptable};
@@ -25,10 +27,10 @@ use crate::resource::not_served;
 use crate::response::{self, Response};
 
 /// `/`
-pub(crate) fn index(catalog: &Catalog) -> Response {
+pub(crate) fn index(catalog: &Catalog, remotes: &[Remote]) -> Response {
     let fixed = ["/apis", "/apis/", "/openapi/v2", "/openapi/v3", "/openapi/v3/", "/version"];
     let mut paths: Vec<_> = fixed.into_iter().map(String::from).chain(health::paths()).collect();
-    for group in groups(catalog) {
+    for group in remote::merged(groups(catalog), remotes) {
         paths.extend(group.versions.iter().map(GroupVersion::path).chain([group.path()]));
     }
     paths.sort();
@@ -41,13 +43,15 @@ pub(crate) struct Discovery<'a> {
     pub(crate) head: &'a Parts,
     pub(crate) query: &'a Query<'a>,
     pub(crate) catalog: &'a Catalog,
+    pub(crate) remotes: &'a [Remote],
     /// Where the client reached this server.
     pub(crate) address: SocketAddr,
 }
 
 impl Discovery<'_> {
     pub(crate) fn serve(&self, segments: &[&str]) -> Result<Response, Status> {
-        let (core, named): (Vec<_>, Vec<_>) = groups(self.catalog).into_iter().partition(|group| group.name.is_empty());
+        let (core, named): (Vec<_>, Vec<_>) =
+            remote::merged(groups(self.catalog), self.remotes).into_iter().partition(|group| group.name.is_empty());
         let aggregated = Form::with_conversion(self.head, self.query, Some(aggregated::CONVERSION));
         let group_named = |name| named.iter().find(|group| group.name == name);
         // Upstream states no apiVersion in the core group's two documents, which are older than that field.
@@ -113,7 +117,8 @@ mod tests {
 
     fn get(path: &str, headers: &[(&str, &str)]) -> Result<Response, Status> {
         let (head, query, address) = (&head(headers), &Query::parse(""), "127.0.0.1:6443".parse().unwrap());
-        Discovery { head, query, catalog: &catalog(), address }.serve(&path.split('/').collect::<Vec<_>>())
+        Discovery { head, query, catalog: &catalog(), remotes: &[], address }
+            .serve(&path.split('/').collect::<Vec<_>>())
     }
 
     async fn document(path: &str, accept: &str) -> Value {
@@ -195,7 +200,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_index_lists_groups_and_versions_in_order() {
-        let paths = at(&parsed(content(index(&catalog())).await), &["paths"]);
+        let paths = at(&parsed(content(index(&catalog(), &[])).await), &["paths"]);
         let paths: Vec<_> = paths.as_list().unwrap().iter().filter_map(Value::as_str).collect();
         assert!(paths.is_sorted());
         for path in ["/api", "/api/v1", "/apis/apps", "/apis/apps/v1", "/readyz/ping"] {

@@ -21,6 +21,7 @@ use http::{HeaderValue, StatusCode, header};
 
 use self::document::{Document, Format};
 use self::pages::Page;
+use crate::aggregation::Remote;
 use crate::discovery::groups;
 use crate::gzip;
 use crate::negotiate::{Media, not_acceptable, offers};
@@ -28,12 +29,18 @@ use crate::query::Query;
 use crate::response::{self, Response};
 
 /// `segments` are those after `/openapi`.
-pub(crate) fn serve(head: &Parts, query: &Query<'_>, catalog: &Catalog, segments: &[&str]) -> Result<Response, Status> {
+pub(crate) fn serve(
+    head: &Parts,
+    query: &Query<'_>,
+    catalog: &Catalog,
+    remotes: &[Remote],
+    segments: &[&str],
+) -> Result<Response, Status> {
     let groups = groups(catalog);
     let pages = Page::all(&groups);
     match segments {
         ["v2"] => v2(head, &pages),
-        ["v3"] => Ok(index(&pages)),
+        ["v3"] => Ok(index(&pages, remotes)),
         ["v3", name @ ..] => {
             let path = format!("/{}", name.join("/"));
             match pages.into_iter().find(|page| page.path() == path) {
@@ -55,9 +62,13 @@ fn v2(head: &Parts, pages: &[Page<'_>]) -> Result<Response, Status> {
     pages::tag(pages).reply(head, || Ok(gzip::allow(document(format, pages))))
 }
 
-fn index(pages: &[Page<'_>]) -> Response {
+fn index(pages: &[Page<'_>], remotes: &[Remote]) -> Response {
     let entry = |page: &Page<'_>| (page.path().split_off(1), map! { "serverRelativeURL": current_url(*page) });
-    let index = map! { "paths": pages.iter().map(entry).collect::<Map>() };
+    let mut paths: Map = pages.iter().map(entry).collect();
+    for (remote, url) in remotes.iter().filter_map(|remote| Some((remote, remote.offer.openapi_url.clone()?))) {
+        paths.insert(&format!("apis/{}", remote.backend.api_version), map! { "serverRelativeURL": url });
+    }
+    let index = map! { "paths": paths };
     response::whole(200, Media::Json.content_type(), json::to_vec(&index.into()))
 }
 
@@ -99,7 +110,7 @@ mod tests {
 
     fn get(url: &str, headers: &[(&str, &str)]) -> Result<Response, Status> {
         let (path, query) = url.split_once('?').unwrap_or((url, ""));
-        serve(&head(headers), &Query::parse(query), &catalog(), &path.split('/').skip(2).collect::<Vec<_>>())
+        serve(&head(headers), &Query::parse(query), &catalog(), &[], &path.split('/').skip(2).collect::<Vec<_>>())
     }
 
     async fn fetch(url: &str) -> Value {

@@ -66,6 +66,10 @@ const COMPONENTS: &[Component] = &[
         names: &["pod-garbage-collector-controller", "podgc"],
         run: |registry, _| run(controllers::stranded_pods(registry), registry),
     },
+    Component {
+        names: &["validatingadmissionpolicy-status-controller"],
+        run: |registry, _| run(controllers::policy_status(registry), registry),
+    },
     Component { names: &["scheduler"], run: |registry, _| run(Scheduler::new(registry), registry) },
 ];
 

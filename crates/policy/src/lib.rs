@@ -1,5 +1,6 @@
 //! Evaluators that several crates share. None does I/O.
 
+pub mod admission;
 pub mod cron;
 pub mod placement;
 pub mod pod_security;

@@ -3,6 +3,7 @@ use coracle_api::admissionregistration::v1::{
 };
 use coracle_merge::Scope;
 use coracle_object::names::{self, Flaw};
+use coracle_policy::admission::Compiler;
 
 use super::expressions::{identifier, validate_expression, validate_match_conditions};
 use super::matching::{default_matching, validate_matching};
@@ -52,21 +53,23 @@ impl Strategy for Policies {
             }
             None => problems.required(spec.match_constraints(), ""),
         }
-        validate_match_conditions(spec.match_conditions(), problems);
+        let mut compiler = Compiler::for_policy(spec);
+        // These come first, and so cannot use the variables.
+        validate_match_conditions(spec.match_conditions(), &compiler, problems);
         for variable in spec.variables().iter() {
             match variable.name().trim() {
                 "" => problems.required(variable.name(), ""),
                 _ => drop(problems.always(variable.name()).check(identifier)),
             }
-            validate_expression(variable.expression(), problems);
+            validate_expression(variable.expression(), |source| compiler.define(&variable.name(), source), problems);
         }
         if spec.validations().is_empty() && spec.audit_annotations().is_empty() {
             let why = "validations or auditAnnotations must contain at least one item";
             problems.required(spec.validations(), why);
             problems.required(spec.audit_annotations(), why);
         }
-        spec.validations().iter().for_each(|validation| validate_validation(validation, problems));
-        validate_audit_annotations(policy, problems);
+        spec.validations().iter().for_each(|validation| validate_validation(validation, &compiler, problems));
+        validate_audit_annotations(policy, &compiler, problems);
     }
 
     fn columns(&self) -> Vec<Column<Self::Shape>> {
@@ -102,8 +105,11 @@ fn api_version(text: &str) -> Result<(), Flaw> {
     names::dns_1035_label(version)
 }
 
-fn validate_validation(validation: Validation<'_>, problems: &mut Problems) {
-    validate_expression(validation.expression(), problems);
+fn validate_validation(validation: Validation<'_>, compiler: &Compiler, problems: &mut Problems) {
+    validate_expression(validation.expression(), |source| compiler.condition(source), problems);
+    if !validation.message_expression().trim().is_empty() {
+        validate_expression(validation.message_expression(), |source| compiler.message(source), problems);
+    }
     for text in [validation.message(), validation.message_expression()] {
         problems.optional(text).must(|text| !text.trim().is_empty(), "must be non-empty if specified");
     }
@@ -111,7 +117,7 @@ fn validate_validation(validation: Validation<'_>, problems: &mut Problems) {
     problems.optional(validation.reason()).one_of(&["Forbidden", "Invalid", "RequestEntityTooLarge"]);
 }
 
-fn validate_audit_annotations(policy: Policy<'_>, problems: &mut Problems) {
+fn validate_audit_annotations(policy: Policy<'_>, compiler: &Compiler, problems: &mut Problems) {
     let (annotations, name) = (policy.spec().audit_annotations(), policy.metadata().name());
     if annotations.len() > MAX_AUDIT_ANNOTATIONS {
         problems.invalid(annotations, format_args!("may have at most {MAX_AUDIT_ANNOTATIONS} items"));
@@ -120,10 +126,11 @@ fn validate_audit_annotations(policy: Policy<'_>, problems: &mut Problems) {
         // In the audit log, the policy's name is the key's prefix.
         problems.always(annotation.key()).check(|key| names::qualified_name(&format!("{name}/{key}")));
         let expression = annotation.value_expression();
-        validate_expression(expression, problems);
         if expression.trim().len() > MAX_AUDIT_EXPRESSION_BYTES {
             // Upstream reports this one as missing.
             problems.required(expression, format_args!("may have at most {MAX_AUDIT_EXPRESSION_BYTES} bytes"));
+        } else {
+            validate_expression(expression, |source| compiler.annotation(source), problems);
         }
     }
     problems.unique(annotations.iter().map(|annotation| annotation.key()));
@@ -169,7 +176,32 @@ mod tests {
             (&with("validations: []"), &["Required spec.auditAnnotations", "Required spec.validations"]),
             (&with("paramKind: {apiVersion: a/b/c, kind: ConfigMap}"), &["Invalid spec.paramKind.apiVersion"]),
             (&with("variables: [{name: in, expression: '1'}]"), &["Invalid spec.variables[0].name"]),
-            (&with("auditAnnotations: [{key: a/b, valueExpression: '1'}]"), &["Invalid spec.auditAnnotations[0].key"]),
+            (
+                &with("auditAnnotations: [{key: a/b, valueExpression: 'null'}]"),
+                &["Invalid spec.auditAnnotations[0].key"],
+            ),
+        ]);
+    }
+
+    #[test]
+    fn each_expression_must_compile_to_its_type_from_what_it_may_see() {
+        let later = "variables: [{name: a, expression: variables.b}, {name: b, expression: '1'}]";
+        let message =
+            "validations: [{expression: 'true', messageExpression: \"authorizer.path('/').check('get').reason()\"}]";
+        let early = "variables: [{name: a, expression: 'true'}], matchConditions: [{name: c, expression: variables.a}]";
+        Trial::of(Policies).judges(&[
+            (&with("validations: [{expression: '1 +'}]"), &["Invalid spec.validations[0].expression"]),
+            (&with("validations: [{expression: object.a}]"), &["Invalid spec.validations[0].expression"]),
+            (&with("validations: [{expression: has(request.typo)}]"), &["Invalid spec.validations[0].expression"]),
+            (&with("validations: [{expression: has(params.a)}]"), &["Invalid spec.validations[0].expression"]),
+            (&with("validations: [{expression: has(params.a)}], paramKind: {apiVersion: v1, kind: Secret}"), &[]),
+            (
+                &with("auditAnnotations: [{key: a, valueExpression: '1'}]"),
+                &["Invalid spec.auditAnnotations[0].valueExpression"],
+            ),
+            (&with(later), &["Invalid spec.variables[0].expression"]),
+            (&with(message), &["Invalid spec.validations[0].messageExpression"]),
+            (&with(early), &["Invalid spec.matchConditions[0].expression"]),
         ]);
     }
 }

@@ -8,6 +8,7 @@ use coracle_api::admissionregistration::v1::{
 };
 use coracle_api::{At, Items, Shape, View};
 use coracle_object::names::{self, Flaw};
+use coracle_policy::admission::Compiler;
 
 use super::client_config::validate_client_config;
 use super::expressions::validate_match_conditions;
@@ -107,7 +108,7 @@ fn validate_webhook(webhook: ValidatingWebhook<'_>, problems: &mut Problems) {
     problems.require(webhook.name()).check(webhook_name);
     webhook.rules().iter().for_each(|rule| validate_rule(rule, problems));
     validate_matching(webhook.cast(), problems);
-    validate_match_conditions(webhook.match_conditions(), problems);
+    validate_match_conditions(webhook.match_conditions(), &Compiler::for_webhook(), problems);
     validate_client_config(webhook.client_config(), problems);
     validate_review_versions(webhook.admission_review_versions(), problems);
     problems.optional(webhook.failure_policy()).one_of(FAILURE_POLICIES);
@@ -175,6 +176,8 @@ mod tests {
             ("clientConfig: {service: {namespace: n1}}", "Required clientConfig.service.namespace"),
             ("clientConfig: {service: {namespace: n1, name: s, path: /a//}}", "Invalid clientConfig.service.path"),
             ("matchConditions: [{name: c, expression: ' '}]", "Required matchConditions[0].expression"),
+            ("matchConditions: [{name: c, expression: 'has(object.a)'}]", ""),
+            ("matchConditions: [{name: c, expression: 'params == null'}]", "Invalid matchConditions[0].expression"),
             (&rule("operations: ['*', CREATE]"), "Invalid rules[0].operations"),
             (&rule("resources: ['pods/*', pods/log]"), "Invalid rules[0].resources[1]"),
             (&rule("resources: ['*', pods]"), "Invalid rules[0].resources"),

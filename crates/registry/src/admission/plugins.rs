@@ -5,7 +5,7 @@ use super::certificates::{CertificateApproval, CertificateSigning, CertificateSu
 use super::claim_resize::ClaimResize;
 use super::default_classes::{DefaultIngressClass, DefaultStorageClass};
 use super::default_toleration_seconds::DefaultTolerationSeconds;
-use super::extension::{MutatingWebhooks, ValidatingWebhooks};
+use super::extension::{MutatingWebhooks, Policies, ValidatingWebhooks};
 use super::limit_ranger::LimitRanger;
 use super::namespace_lifecycle::NamespaceLifecycle;
 use super::node_taint::TaintNewNodes;
@@ -62,7 +62,7 @@ const PLUGINS: [(&str, Standing); 36] = [
     ("PodTopologyLabels", Lacking),
     ("MutatingAdmissionPolicy", Lacking),
     ("MutatingAdmissionWebhook", On(|| Box::<MutatingWebhooks>::default())),
-    ("ValidatingAdmissionPolicy", Lacking),
+    ("ValidatingAdmissionPolicy", On(|| Box::<Policies>::default())),
     ("ValidatingAdmissionWebhook", On(|| Box::<ValidatingWebhooks>::default())),
     ("ResourceQuota", On(|| Box::<ResourceQuotas>::default())),
     ("AlwaysDeny", Lacking),

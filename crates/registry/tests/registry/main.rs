@@ -11,6 +11,7 @@ mod eviction;
 mod metadata;
 mod owners;
 mod pod_admission;
+mod policies;
 mod quota;
 mod read;
 mod resource_admission;

@@ -1,7 +1,9 @@
 //! The plugins whose behaviour is in objects that users write: webhooks and policies.
 
+mod expressions;
 mod matching;
 mod mutating;
+mod policy;
 mod review;
 mod subject;
 mod validating;
@@ -13,6 +15,7 @@ use std::sync::OnceLock;
 use coracle_api::Shape;
 use coracle_store::Census;
 pub(super) use mutating::MutatingWebhooks;
+pub(super) use policy::Policies;
 pub(super) use validating::ValidatingWebhooks;
 
 use super::Attempt;

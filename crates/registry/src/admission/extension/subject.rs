@@ -20,8 +20,7 @@ pub(super) struct Subject<'a> {
     pub(super) equivalents: Vec<Arc<Served>>,
 }
 
-/// The object and the one that it replaces, as the JSON of one version. One that is missing is null.
-#[derive(Clone)]
+/// The object and the one that it replaces, in one version. One that is missing is null.
 pub(super) struct Shown<'a> {
     pub(super) version: &'a Served,
     pub(super) object: Value,
@@ -65,14 +64,20 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) async fn show<'v>(&self, version: &'v Served, object: Option<&Map>) -> Result<Shown<'v>, Status> {
-        let (object, old) = (self.as_json(version, object).await?, self.as_json(version, self.attempt.old).await?);
+        let (object, old) = (self.convert(version, object).await?, self.convert(version, self.attempt.old).await?);
         Ok(Shown { version, object, old })
     }
 
-    async fn as_json(&self, version: &Served, object: Option<&Map>) -> Result<Value, Status> {
+    async fn convert(&self, version: &Served, object: Option<&Map>) -> Result<Value, Status> {
         let Some(object) = object else { return Ok(Value::Null) };
-        let object = if self.is_whole() { version.as_served(object) } else { object.clone() };
-        Ok(json_form(self.type_in(version).record(), &object).into())
+        Ok(if self.is_whole() { version.as_served(object) } else { object.clone() }.into())
+    }
+
+    /// With all that its JSON spells out, such as the `resources: {}` that a patch may point into.
+    pub(super) fn spell_out<'v>(&self, shown: Shown<'v>) -> Shown<'v> {
+        let spelled =
+            |side: &Value| side.as_map().map(|side| json_form(self.type_in(shown.version).record(), side)).into();
+        Shown { object: spelled(&shown.object), old: spelled(&shown.old), ..shown }
     }
 
     /// The reverse of [`Subject::show`], for what a webhook made of the object. It gains its defaults again.

@@ -7,7 +7,9 @@ use std::time::Duration;
 use coracle_api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration};
 use coracle_api::{Shape, View};
 use coracle_object::{Map, Status, Text, json, map, text};
+use coracle_policy::admission::Compiler;
 
+use super::expressions::{Conditions, Scene};
 use super::matching::Matching;
 use super::review;
 use super::subject::{Shown, Subject};
@@ -26,6 +28,7 @@ pub(super) struct Webhook {
     may_patch: bool,
     fails_open: bool,
     matching: Matching,
+    conditions: Conditions,
     target: Target,
     timeout: Duration,
     review_version: Text,
@@ -42,14 +45,14 @@ impl<S: Shape> Summary for Configuration<S> {
 
     fn of(configuration: View<'_, S>) -> Self {
         let configuration: MutatingWebhookConfiguration<'_> = configuration.cast();
-        let name = configuration.metadata().name();
-        let webhooks = configuration.webhooks().iter().map(|webhook| Webhook::of(webhook, &name));
+        let (name, compiler) = (configuration.metadata().name(), Compiler::for_webhook());
+        let webhooks = configuration.webhooks().iter().map(|webhook| Webhook::of(webhook, &name, &compiler));
         Self { webhooks: webhooks.collect(), shape: PhantomData }
     }
 }
 
 impl Webhook {
-    fn of(webhook: MutatingWebhook<'_>, configuration: &str) -> Self {
+    fn of(webhook: MutatingWebhook<'_>, configuration: &str, compiler: &Compiler) -> Self {
         let version = webhook.admission_review_versions().texts().find(|version| matches!(*version, "v1" | "v1beta1"));
         Self {
             name: webhook.name().get().into(),
@@ -58,6 +61,7 @@ impl Webhook {
             may_patch: webhook.reinvocation_policy().is_some(),
             fails_open: webhook.failure_policy() == Some("Ignore"),
             matching: Matching::of_webhook(webhook.cast()),
+            conditions: Conditions::of(webhook.match_conditions(), compiler),
             target: Target::of(webhook.client_config()),
             timeout: Duration::from_secs(webhook.timeout_seconds().unwrap_or(10).unsigned_abs().into()),
             review_version: text!("admission.k8s.io/{}", version.unwrap_or("v1")),
@@ -71,7 +75,13 @@ impl Webhook {
         object: Option<&Map>,
     ) -> Result<Option<Shown<'s>>, Status> {
         let Some(version) = self.matching.version(subject, object)? else { return Ok(None) };
-        subject.show(version, object).await.map(Some)
+        let shown = subject.show(version, object).await?;
+        let holds = || self.conditions.hold(&Scene::new(subject, &shown).bindings());
+        match if self.conditions.is_empty() { Ok(true) } else { holds() } {
+            Ok(true) => Ok(Some(subject.spell_out(shown))),
+            Err(why) if !self.fails_open => Err(subject.attempt.forbid(object, why)),
+            _ => Ok(None),
+        }
     }
 
     /// If it allows the write, gives its patch, which may be empty.

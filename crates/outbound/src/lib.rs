@@ -1,6 +1,7 @@
 //! The HTTPS client with which a cluster calls webhooks and aggregated API servers. It trusts whom Go's would.
 
 mod pool;
+mod reply;
 mod trust;
 mod webhook;
 
@@ -11,7 +12,7 @@ use coracle_registry::CallError;
 use http_body_util::combinators::UnsyncBoxBody;
 use itertools::Itertools;
 pub use pool::{Client, Manner};
-pub use webhook::read_body;
+pub use reply::{read_body, stream_body};
 
 pub type Body = UnsyncBoxBody<Bytes, Box<dyn Error + Send + Sync>>;
 

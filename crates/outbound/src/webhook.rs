@@ -1,6 +1,5 @@
 //! A call to a webhook, made as client-go makes it.
 
-use std::io::{self, ErrorKind};
 use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -9,13 +8,12 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use coracle_registry::{CallError, Outward, Peer};
 use foldhash::HashMap;
-use http::{Method, Request, Response, Uri, header};
+use http::{Method, Request, Uri, header};
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use crate::{Client, Manner, causes, failure};
+use crate::{Client, Manner, failure, read_body};
 
 /// A reply may be this much larger than four times the request, which leaves room to convert a list.
 const REPLY_ALLOWANCE: usize = 16 << 20;
@@ -101,26 +99,6 @@ fn follow(from: &Uri, location: &str, peer: &mut Peer) -> Result<Uri, CallError>
         (peer.authority, peer.address) = (url.authority().map_or("", |authority| authority.as_str()).into(), None);
     }
     Ok(url)
-}
-
-pub async fn read_body(reply: Response<Incoming>, limit: usize) -> Result<Vec<u8>, CallError> {
-    let (mut body, mut bytes) = (reply.into_body(), Vec::new());
-    while let Some(frame) = body.frame().await {
-        match frame {
-            Ok(frame) => bytes.extend_from_slice(&frame.into_data().unwrap_or_default()),
-            // Python's servers end a reply by closing the socket without a word in TLS. JSON shows if it is cut short.
-            Err(error) if causes(&error).any(is_hang_up) => break,
-            Err(error) => return Err(failure(error)),
-        }
-        if bytes.len() > limit {
-            return Err(CallError(format!("its reply is longer than {limit} bytes")));
-        }
-    }
-    Ok(bytes)
-}
-
-fn is_hang_up(cause: &(dyn std::error::Error + 'static)) -> bool {
-    cause.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::UnexpectedEof)
 }
 
 #[cfg(test)]

@@ -50,11 +50,11 @@ pub async fn serve(server: Server, listener: TcpListener, mut stop: watch::Recei
 /// An error here is the client's: it has gone, or does not speak TLS or HTTP.
 async fn converse(server: Arc<Server>, socket: TcpStream, mut stop: watch::Receiver<bool>) -> Option<()> {
     socket.set_nodelay(true).ok()?;
-    let local_address = socket.local_addr().ok()?;
+    let (local_address, remote_address) = (socket.local_addr().ok()?, socket.peer_addr().ok()?.ip());
     let stream = timeout(HANDSHAKE_TIME, server.tls.acceptor.accept(socket)).await.ok()?.ok()?;
     let session = stream.get_ref().1;
     let is_http2 = session.alpn_protocol() == Some(b"h2");
-    let peer = Arc::new(Peer::new(&server.tls, session.peer_certificates(), local_address));
+    let peer = Arc::new(Peer::new(&server.tls, session.peer_certificates(), local_address, remote_address));
     let successor = Successor::default();
     let vacancy = successor.clone();
     let service = service_fn(move |mut request| {

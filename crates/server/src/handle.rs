@@ -62,7 +62,7 @@ impl Server {
         let call = Call { server: self, head, query, user: &user };
         if let Some(backend) = self.aggregator.backend_for(&path) {
             // Boxed, so that the future of every other request stays small.
-            return Box::pin(call.forward(&backend, &path, body)).await;
+            return Box::pin(call.forward(&backend, &path, peer.remote_address, body)).await;
         }
         let segments: Vec<&str> = match &route {
             Route::Resource(resource) => return call.serve_resource(resource, body).await,

@@ -126,6 +126,7 @@ async fn a_request_arrives_as_its_user_and_with_no_claim_of_its_own() {
         (202, &json!(format!("POST {THINGS}?a=%2F")), &json!("content"))
     );
     let mut headers = seen["headers"].as_object().unwrap().clone();
+    assert_eq!(headers["x-forwarded-for"], json!(["127.0.0.1"]));
     headers.retain(|name, _| !name.starts_with("x-forwarded") && !matches!(&**name, "content-length" | "user-agent"));
     let want = json!({
         "x-remote-user": ["ann"], "x-remote-group": ["system:masters", "system:authenticated"],

@@ -85,6 +85,10 @@ async fn the_failure_policy_covers_errors_and_cost() {
         ),
         ("auditAnnotations: [{key: k, valueExpression: 'string(object.no)'}]".into(), "no such key"),
         (
+            r#"auditAnnotations: [{key: k, valueExpression: "authorizer.path('/').check('get').reason()"}]"#.into(),
+            "authorizer",
+        ),
+        (
             "paramKind: {apiVersion: a.io/v1, kind: K}, validations: [{expression: 'true'}]".into(),
             "failed to configure policy",
         ),

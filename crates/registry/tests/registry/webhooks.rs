@@ -121,6 +121,15 @@ async fn a_review_tells_of_the_request_and_both_objects() {
 }
 
 #[tokio::test]
+async fn a_delete_is_told_with_its_real_grace_period() {
+    let (api, hooks) = Hooks::start().await;
+    hooks.add::<Validating>(&api, "v", "resources: [pods]", "", ALLOW).await;
+    api.create::<Pod>(&POD.replace("spec: {", "spec: {nodeName: node, ")).await.unwrap();
+    api.delete::<Pod>("p", "{}").await.unwrap();
+    assert_eq!(hooks.last("options.gracePeriodSeconds"), 30.into());
+}
+
+#[tokio::test]
 async fn rules_and_selectors_decide_who_is_asked() {
     let (api, hooks) = Hooks::start().await;
     for (name, rule, rest) in [

@@ -82,7 +82,7 @@ fn own_version(all: View<'_, APIGroupDiscoveryList>, backend: &Backend) -> Optio
     group.versions().iter().find(|version| version.version() == &*backend.version).map(View::to_draft)
 }
 
-/// From the old form, where `a/b` stands beside `a`, to the one where it is inside. A metrics API has only the former.
+/// From the old form, where `a/b` stands beside `a`, to the one where it is inside. `a` itself may be missing.
 fn nested(list: APIResourceList<'_>) -> APIVersionDiscoveryDraft {
     let response_kind = |resource: APIResource<'_>| {
         GroupVersionKindDraft::build(|kind| {
@@ -92,7 +92,8 @@ fn nested(list: APIResourceList<'_>) -> APIVersionDiscoveryDraft {
         })
     };
     let (mut entries, mut places) = (Vec::new(), HashMap::default());
-    for resource in list.resources().iter() {
+    let (parts, wholes): (Vec<_>, Vec<_>) = list.resources().iter().partition(|each| each.name().contains('/'));
+    for resource in wholes.into_iter().chain(parts) {
         let (name, subresource) = resource.name().get().split_once('/').unwrap_or((*resource.name(), ""));
         let place = *places.entry(name).or_insert_with(|| {
             let entry = entries.push_mut(APIResourceDiscoveryDraft::new());

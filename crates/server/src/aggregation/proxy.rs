@@ -1,12 +1,13 @@
 //! Passes a request on, and its reply back. Neither is held: both stream, and so may watches and upgrades.
 
+use std::net::IpAddr;
+
 use coracle_object::Status;
-use coracle_outbound::Manner;
+use coracle_outbound::{Manner, stream_body};
 use coracle_registry::CallError;
 use futures_util::TryStreamExt;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
@@ -38,6 +39,7 @@ impl Call<'_> {
         &self,
         backend: &Backend,
         path: &str,
+        client: IpAddr,
         body: &mut RequestBody,
     ) -> Result<Response, Status> {
         if path.split('/').any(|segment| matches!(segment, "." | "..")) {
@@ -45,7 +47,7 @@ impl Call<'_> {
         } else if !backend.is_available {
             return Ok(response::text(503, "service unavailable\n"));
         }
-        let mut headers = passed_on(self.head);
+        let mut headers = passed_on(self.head, client);
         identity::vouch_for(self.user, &mut headers)?;
         let reply = timeout(deadline::LONGEST, self.send(backend, headers, body)).await;
         match reply.unwrap_or_else(|_| Err(CallError("it gave no reply in time".into()))) {
@@ -79,7 +81,7 @@ fn end_to_end(headers: &HeaderMap, is_kept: impl Fn(&HeaderName) -> bool) -> Hea
     kept.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
-fn passed_on(head: &Parts) -> HeaderMap {
+fn passed_on(head: &Parts, client: IpAddr) -> HeaderMap {
     let mut headers = end_to_end(&head.headers, |name| !identity::is_claim(name));
     websocket::drop_bearer_token(&mut headers);
     if websocket::listed(&head.headers, header::CONNECTION).any(|option| option.eq_ignore_ascii_case(b"upgrade")) {
@@ -87,7 +89,13 @@ fn passed_on(head: &Parts) -> HeaderMap {
     }
     let host = head.uri.authority().and_then(|host| host.as_str().try_into().ok());
     let host = host.or_else(|| head.headers.get(header::HOST).cloned());
-    let facts = [("x-forwarded-host", host), ("x-forwarded-uri", head.uri.path().try_into().ok())];
+    let earlier = websocket::listed(&head.headers, HeaderName::from_static("x-forwarded-for"));
+    let route = [earlier.collect(), vec![client.to_string().as_bytes()]].concat().join(&b", "[..]);
+    let facts = [
+        ("x-forwarded-for", route.try_into().ok()),
+        ("x-forwarded-host", host),
+        ("x-forwarded-uri", head.uri.path().try_into().ok()),
+    ];
     headers.extend(facts.into_iter().filter_map(|(name, value)| Some((HeaderName::from_static(name), value?))));
     headers.insert("x-forwarded-proto", HeaderValue::from_static("https"));
     headers
@@ -117,7 +125,7 @@ fn relay(head: &Parts, mut reply: http::Response<Incoming>) -> Response {
             return response::text(502, "the server behind this API changed protocol without being asked to\n");
         }
     } else {
-        *response.body_mut() = response::streamed_body(reply.into_data_stream().map_err(Status::internal));
+        *response.body_mut() = response::streamed_body(stream_body(reply).map_err(Status::internal));
     }
     *response.headers_mut() = headers;
     response

@@ -1,6 +1,6 @@
 //! Client certificates: the common name is the user, and each organisation a group.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use coracle_object::text;
@@ -14,14 +14,25 @@ use crate::Tls;
 pub(crate) struct Peer {
     /// The address that the client reached.
     pub(crate) local_address: SocketAddr,
+    pub(crate) remote_address: IpAddr,
     has_certificate: bool,
     /// With the second at which the certificate ends, since a connection can outlast it.
     proven: Option<(Arc<User>, i64)>,
 }
 
 impl Peer {
-    pub(crate) fn new(tls: &Tls, chain: Option<&[CertificateDer<'_>]>, local_address: SocketAddr) -> Self {
-        Self { local_address, has_certificate: chain.is_some(), proven: chain.and_then(|chain| prove(tls, chain)) }
+    pub(crate) fn new(
+        tls: &Tls,
+        chain: Option<&[CertificateDer<'_>]>,
+        local_address: SocketAddr,
+        remote_address: IpAddr,
+    ) -> Self {
+        Self {
+            local_address,
+            remote_address,
+            has_certificate: chain.is_some(),
+            proven: chain.and_then(|chain| prove(tls, chain)),
+        }
     }
 
     pub(super) fn has_certificate(&self) -> bool {

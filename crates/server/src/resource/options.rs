@@ -74,8 +74,11 @@ impl Call<'_> {
         options.orphan_dependents().set(self.query.flag("orphanDependents"));
         options.propagation_policy().set(self.query.get("propagationPolicy"));
         options.dry_run().extend(self.query.all("dryRun"));
-        options.preconditions().edit().uid().set(self.query.get("uid"));
-        options.preconditions().edit().resource_version().set(self.query.get("resourceVersion"));
+        let [uid, version] = ["uid", "resourceVersion"].map(|name| self.query.get(name));
+        if uid.or(version).is_some() {
+            options.preconditions().edit().uid().set(uid);
+            options.preconditions().edit().resource_version().set(version);
+        }
         Ok(options)
     }
 

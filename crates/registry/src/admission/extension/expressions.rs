@@ -84,6 +84,13 @@ impl<'a> Scene<'a> {
 
     /// `namespaceObject` is null in them, as it is for match conditions.
     pub(super) fn bindings(&self) -> Bindings<'_> {
+        let (bindings, type_) =
+            (Bindings::new().with("request", &self.request), self.subject.type_in(self.shown.version));
+        let bindings = with_object(bindings, "object", &self.shown.object, type_);
+        with_object(bindings, "oldObject", &self.shown.old, type_).with("namespaceObject", &Value::Null)
+    }
+
+    pub(super) fn with_authorizer<'b>(&'b self, bindings: Bindings<'b>) -> Bindings<'b> {
         let (subject, request) = (self.subject, self.subject.attempt.request);
         let request_resource = Check {
             group: request.served.group().into(),
@@ -93,11 +100,7 @@ impl<'a> Scene<'a> {
             name: subject.name.clone(),
             ..Check::default()
         };
-        let (bindings, type_) = (Bindings::new().with("request", &self.request), subject.type_in(self.shown.version));
-        let bindings = with_object(bindings, "object", &self.shown.object, type_);
-        with_object(bindings, "oldObject", &self.shown.old, type_)
-            .with("namespaceObject", &Value::Null)
-            .with_authorizer(subject, request_resource)
+        bindings.with_authorizer(subject, request_resource)
     }
 }
 

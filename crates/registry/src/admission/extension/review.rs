@@ -1,9 +1,9 @@
 //! An `AdmissionReview`: what is asked, and what an answer must be like.
 
 use coracle_api::admission::v1::{AdmissionResponse, AdmissionResponseDraft, AdmissionReview, shape};
-use coracle_api::meta::v1::CreateOptionsDraft;
 use coracle_api::meta::v1::shape::{CreateOptions, DeleteOptions, UpdateOptions};
-use coracle_api::{Shape, meta};
+use coracle_api::meta::v1::{CreateOptionsDraft, DeleteOptionsDraft};
+use coracle_api::{AnyObject, Shape, meta};
 use coracle_kinds::Type;
 use coracle_merge::json_form;
 use coracle_object::{Cause, Details, Map, Oddities, Status, Value, json, map};
@@ -42,14 +42,25 @@ fn options(attempt: &Attempt<'_>) -> Option<Map> {
     stated.field_manager().set(request.stated.field_manager);
     stated.field_validation().set(request.stated.field_validation);
     let (type_, options) = match attempt.operation {
-        Operation::Create => (Type::of::<CreateOptions>(), stated.view().as_map()),
-        Operation::Update => (Type::of::<UpdateOptions>(), stated.view().as_map()),
-        Operation::Delete => (Type::of::<DeleteOptions>(), attempt.delete_options?),
+        Operation::Create => (Type::of::<CreateOptions>(), stated.into_map()),
+        Operation::Update => (Type::of::<UpdateOptions>(), stated.into_map()),
+        Operation::Delete => (Type::of::<DeleteOptions>(), delete_options(attempt)?.into_map()),
         Operation::Connect => return None,
     };
-    let mut options = json_form(type_.record(), options);
+    let mut options = json_form(type_.record(), &options);
     options.insert("apiVersion", "meta.k8s.io/v1");
     options.insert("kind", type_.meta().kind);
+    Some(options)
+}
+
+/// With the grace period that the object is really given.
+fn delete_options(attempt: &Attempt<'_>) -> Option<DeleteOptionsDraft> {
+    let (mut options, old) = (DeleteOptionsDraft::from_map(attempt.delete_options?.clone()), attempt.old?);
+    if !AnyObject::of(old).metadata().is_being_deleted()
+        && let Some(seconds) = attempt.request.served.rules.grace_period(old, *options.view().grace_period_seconds())
+    {
+        options.grace_period_seconds().set(seconds);
+    }
     Some(options)
 }
 

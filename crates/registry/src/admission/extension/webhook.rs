@@ -76,7 +76,10 @@ impl Webhook {
     ) -> Result<Option<Shown<'s>>, Status> {
         let Some(version) = self.matching.version(subject, object)? else { return Ok(None) };
         let shown = subject.show(version, object).await?;
-        let holds = || self.conditions.hold(&Scene::new(subject, &shown).bindings());
+        let holds = || {
+            let scene = Scene::new(subject, &shown);
+            self.conditions.hold(&scene.with_authorizer(scene.bindings()))
+        };
         match if self.conditions.is_empty() { Ok(true) } else { holds() } {
             Ok(true) => Ok(Some(subject.spell_out(shown))),
             Err(why) if !self.fails_open => Err(subject.attempt.forbid(object, why)),

@@ -3,11 +3,12 @@
 use coracle_api::admissionregistration::v1::{ValidatingAdmissionPolicy, Validation as ValidationView, shape};
 use coracle_cel::limits::REQUEST_COST;
 use coracle_cel::{Bindings, Budget};
+use coracle_kinds::Type;
 use coracle_object::{Reason, Text, Value};
 use coracle_policy::admission::Compiler;
 
 use crate::Summary;
-use crate::admission::extension::expressions::{Conditions, Exhausted, Expression};
+use crate::admission::extension::expressions::{Conditions, Exhausted, Expression, Scene, with_object};
 use crate::admission::extension::matching::Matching;
 
 /// A longer result of a `messageExpression` is passed over.
@@ -75,12 +76,18 @@ impl Summary for Policy {
 }
 
 impl Policy {
-    /// `bindings` gives all variables but `namespaceObject` and the policy's own.
-    pub(super) fn judge<'a>(&'a self, bindings: impl Fn() -> Bindings<'a>, namespace: &'a Value) -> Verdict {
-        let bindings = || bindings().with_variables(self.compiler.environment());
-        let applies = if self.conditions.is_empty() { Ok(true) } else { self.conditions.hold(&bindings()) };
+    pub(super) fn judge(&self, scene: &Scene<'_>, parameter: Option<(&Value, &Type)>, namespace: &Value) -> Verdict {
+        let plain = || {
+            let bindings = scene.bindings().with_variables(self.compiler.environment());
+            parameter
+                .into_iter()
+                .fold(bindings, |bindings, (value, type_)| with_object(bindings, "params", value, type_))
+        };
+        let full = || plain().with("namespaceObject", namespace);
+        let applies =
+            if self.conditions.is_empty() { Ok(true) } else { self.conditions.hold(&scene.with_authorizer(plain())) };
         let verdict = applies.and_then(|applies| match applies {
-            true => self.evaluate(&bindings().with("namespaceObject", namespace)).map_err(|why| why.to_string()),
+            true => self.evaluate(&scene.with_authorizer(full()), &full()).map_err(|why| why.to_string()),
             false => Ok(Verdict::default()),
         });
         verdict.unwrap_or_else(|why| Verdict { violations: Vec::from_iter(self.failure(0, why)), ..Verdict::default() })
@@ -90,10 +97,11 @@ impl Policy {
         (!self.fails_open).then_some(Violation { index, reason: Reason::Invalid, message })
     }
 
-    fn evaluate(&self, bindings: &Bindings<'_>) -> Result<Verdict, Exhausted> {
+    /// Messages and annotations are shown to others, and so go without the authorizer even in a variable.
+    fn evaluate(&self, authorized: &Bindings<'_>, bindings: &Bindings<'_>) -> Result<Verdict, Exhausted> {
         let (mut verdict, mut budget) = (Verdict::default(), Budget::new(REQUEST_COST));
         for (index, validation) in self.validations.iter().enumerate() {
-            verdict.violations.extend(match validation.expression.eval(bindings, &mut budget)? {
+            verdict.violations.extend(match validation.expression.eval(authorized, &mut budget)? {
                 Ok(Value::Bool(true)) => None,
                 Ok(_) => Some(Violation {
                     index,

@@ -20,7 +20,7 @@ use itertools::Itertools;
 use self::binding::Binding;
 use self::compiled::{Policy, Verdict, Violation};
 use super::Configurations;
-use super::expressions::{Scene, with_object};
+use super::expressions::Scene;
 use super::subject::Subject;
 use crate::Summary;
 use crate::admission::{Attempt, Plugin};
@@ -74,13 +74,19 @@ impl Hearing<'_> {
         let version = match policy.matching.version(subject, self.object) {
             Ok(Some(version)) => version,
             Ok(None) => return Ok(()),
-            Err(why) => return self.misconfigured(None, why),
+            Err(why) => {
+                self.misconfigured(None, why);
+                return Ok(());
+            }
         };
         let catalog = subject.attempt.registry.catalog();
         let parameter_kind = match &policy.parameter_type {
             Some([api_version, kind]) => match catalog.by_type(TypeMeta { api_version, kind }) {
                 Some(served) if served.resource.nature == Nature::Stored => Some(&**served),
-                _ => return self.misconfigured(None, format!("its paramKind, {kind} in {api_version}, is not served")),
+                _ => {
+                    self.misconfigured(None, format!("its paramKind, {kind} in {api_version}, is not served"));
+                    return Ok(());
+                }
             },
             None => None,
         };
@@ -95,17 +101,14 @@ impl Hearing<'_> {
                 shown = Some(subject.show(version, self.object).await);
             }
             match (parameters, &shown) {
-                (Err(why), _) => self.misconfigured(Some(binding), why)?,
+                (Err(why), _) => self.misconfigured(Some(binding), why),
                 (Ok(_), None) => {}
-                (Ok(_), Some(Err(why))) => self.misconfigured(Some(binding), why)?,
+                (Ok(_), Some(Err(why))) => self.misconfigured(Some(binding), why),
                 (Ok(parameters), Some(Ok(shown))) => {
                     let (scene, namespace) = (Scene::new(subject, shown), namespace_object(subject)?);
                     for parameter in &parameters {
-                        let variables = || match parameter_kind {
-                            Some(kind) => with_object(scene.bindings(), "params", parameter, &kind.type_),
-                            None => scene.bindings(),
-                        };
-                        self.act_on(policy.judge(variables, &namespace), binding);
+                        let parameter = parameter_kind.map(|kind| (parameter, &kind.type_));
+                        self.act_on(policy.judge(&scene, parameter, &namespace), binding);
                         // Each has a budget of its own, and there may be very many.
                         tokio::task::consume_budget().await;
                     }
@@ -143,12 +146,11 @@ impl Hearing<'_> {
     }
 
     /// It denies the write, whatever the binding's actions are, unless the policy is to ignore failures.
-    fn misconfigured(&mut self, binding: Option<&Binding>, why: impl Display) -> Result<(), Status> {
+    fn misconfigured(&mut self, binding: Option<&Binding>, why: impl Display) {
         if !self.policy.fails_open {
             let what = if binding.is_some() { "binding" } else { "policy" };
             self.deny(binding, Reason::Invalid, format_args!("failed to configure {what}: {why}"));
         }
-        Ok(())
     }
 
     fn deny(&mut self, binding: Option<&Binding>, reason: Reason, why: impl Display) {

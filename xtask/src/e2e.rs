@@ -28,6 +28,7 @@ const PROGRAMS: &[Program] = &[
         expected: "34.",
         package: "python-kubernetes=34",
     },
+    Program { probe: &["kopf", "--version"], expected: "kopf, version 1.", package: "kopf=1" },
 ];
 
 pub(crate) fn run(options: &Options) -> Result<()> {

@@ -17,3 +17,6 @@ pub const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
 
 /// Stands while a volume or a claim has a VolumeAttributesClass.
 pub const ATTRIBUTES_CLASS_PROTECTION: &str = "kubernetes.io/vac-protection";
+
+/// Stands on a CustomResourceDefinition that is being deleted, until its objects have gone.
+pub const CUSTOM_RESOURCES: &str = "customresourcecleanup.apiextensions.k8s.io";

@@ -12,6 +12,7 @@ mod claim;
 mod conditions;
 mod draft;
 pub mod finalizers;
+mod json_schema;
 mod metadata;
 mod node_status;
 mod own_codecs;

@@ -117,6 +117,8 @@ pub(crate) async fn start(
     let selected = selection.0.iter().filter(runs).map(|component| (component.run)(registry, setting));
     // Upstream's API server does these itself, so they cannot be switched off.
     let always = [
+        run(controllers::definitions(registry), registry),
+        run(controllers::local_api_services(registry), registry),
         run(controllers::event_expiry(registry), registry),
         run(controllers::dangling_flow_schemas(registry), registry),
     ];

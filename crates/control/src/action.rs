@@ -34,10 +34,21 @@ pub enum Action {
         subresource: &'static str,
         config: Map,
     },
+    /// A JSON merge patch.
+    Patch {
+        kind: Type,
+        name: Name,
+        patch: Map,
+    },
     Delete {
         kind: Type,
         name: Name,
         options: DeleteOptionsDraft,
+    },
+    /// A delete that admission has no say in.
+    Purge {
+        kind: Type,
+        name: Name,
     },
     /// See [`Registry::expire`].
     Expire {
@@ -91,7 +102,7 @@ impl Action {
         let catalog = registry.catalog();
         let request = |kind: &Type, namespace, name| {
             let served = catalog
-                .by_type(kind.meta())
+                .by_any_type(kind.meta())
                 .ok_or_else(|| Status::bad_request(format_args!("{} is not served", kind.meta().kind)))?;
             Ok::<_, Status>(Request::new(served, namespace, name, user, manager))
         };
@@ -113,6 +124,13 @@ impl Action {
             }
             Self::Delete { kind, name, options } => {
                 registry.delete(&request(kind, &name.namespace, &name.name)?, options).await?.0
+            }
+            Self::Patch { kind, name, patch } => {
+                registry.patch(&request(kind, &name.namespace, &name.name)?, &Patch::merge(patch.clone())).await?.reply
+            }
+            Self::Purge { kind, name } => {
+                let request = request(kind, &name.namespace, &name.name)?;
+                return registry.delete_admitted(&request, &DeleteOptionsDraft::new()).await.map(|()| None);
             }
             Self::Expire { kind, name, revision } => {
                 return registry.expire(&request(kind, &name.namespace, &name.name)?, *revision).await.map(|()| None);

@@ -30,7 +30,8 @@ pub trait Controller: Send + 'static {
 
     fn identity(&self) -> Identity;
 
-    /// The collections whose changes it is shown. None at all stands for every one.
+    /// The collections whose changes it is shown. None at all stands for every one. If a plan changes the answer,
+    /// the controller starts over.
     fn follows(&self) -> Vec<CollectionId>;
 
     /// Forgets all that it knew, and queues every key. This runs first, and again if the controller falls too far

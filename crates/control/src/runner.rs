@@ -4,7 +4,7 @@ use coracle_clock::Busy;
 use coracle_object::{Reason, Status};
 use coracle_policy::User;
 use coracle_registry::{Progress, Registry, until_detour};
-use coracle_store::{Watch, WatchEnded};
+use coracle_store::{CollectionId, Watch, WatchEnded};
 use foldhash::HashMap;
 use futures_util::future::{BoxFuture, OptionFuture, join_all};
 use futures_util::stream::FuturesUnordered;
@@ -35,6 +35,12 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// For what upstream's API server does itself.
+    pub fn api_server() -> Self {
+        let user = User::authenticated("system:apiserver", [User::MASTERS]);
+        Self { component: "kube-apiserver", user, manager: "kube-apiserver" }
+    }
+
     /// One of the controller manager's controllers, under the service account that upstream gives it.
     pub fn controller(account: &'static str) -> Self {
         Self {
@@ -48,10 +54,11 @@ impl Identity {
 /// Runs `controller` until the store closes. The cluster is busy from this call until its first work is done.
 pub fn run<C: Controller>(controller: C, registry: &Arc<Registry>) -> BoxFuture<'static, ()> {
     let (identity, busy) = (Arc::new(controller.identity()), registry.clock().busy());
-    let changes = registry.store().follow(&controller.follows(), registry.clock());
+    let followed = controller.follows();
+    let changes = registry.store().follow(&followed, registry.clock());
     let recorder = Recorder::new(identity.component);
     let (queue, detours, waiting) = Default::default();
-    Runner { controller, registry: registry.clone(), identity, changes, queue, recorder, detours, waiting }
+    Runner { controller, registry: registry.clone(), identity, followed, changes, queue, recorder, detours, waiting }
         .run(Some(busy))
         .boxed()
 }
@@ -60,6 +67,7 @@ struct Runner<C: Controller> {
     controller: C,
     registry: Arc<Registry>,
     identity: Arc<Identity>,
+    followed: Vec<CollectionId>,
     changes: Watch,
     queue: Queue<C::Key>,
     recorder: Recorder,
@@ -106,14 +114,23 @@ impl<C: Controller> Runner<C> {
                 Some(Err(WatchEnded::Lagged)) => {
                     tracing::warn!("{} fell behind, and starts over", self.identity.component);
                     busy = Some(self.registry.clock().busy());
-                    self.changes = self.registry.store().follow(&self.controller.follows(), self.registry.clock());
-                    self.controller.start(&mut self.queue);
+                    self.start_over();
                 }
                 Some(Err(WatchEnded::Closed)) => return,
                 None => {}
             }
             self.round().await;
+            if self.controller.follows() != self.followed {
+                busy = Some(self.registry.clock().busy());
+                self.start_over();
+            }
         }
+    }
+
+    fn start_over(&mut self) {
+        self.followed = self.controller.follows();
+        self.changes = self.registry.store().follow(&self.followed, self.registry.clock());
+        self.controller.start(&mut self.queue);
     }
 
     async fn round(&mut self) {

@@ -5,7 +5,6 @@ use coracle_api::flowcontrol::v1::FlowSchemaDraft;
 use coracle_api::flowcontrol::v1::shape::{FlowSchema, PriorityLevelConfiguration};
 use coracle_control::{Action, Controller, Identity, Plan, Queue};
 use coracle_object::Text;
-use coracle_policy::User;
 use coracle_registry::{Objects, Registry};
 use coracle_store::{Change, CollectionId};
 use jiff::Timestamp;
@@ -27,11 +26,7 @@ impl Controller for Dangling {
     type Key = Text;
 
     fn identity(&self) -> Identity {
-        Identity {
-            component: MANAGER,
-            user: User::authenticated("system:apiserver", [User::MASTERS]),
-            manager: MANAGER,
-        }
+        Identity { component: MANAGER, manager: MANAGER, ..Identity::api_server() }
     }
 
     fn follows(&self) -> Vec<CollectionId> {

@@ -4,6 +4,7 @@
 //! from the store, and its `plan` is a function from those objects and a time to the writes that are due.
 
 mod claims;
+mod definitions;
 mod deployment;
 mod event_expiry;
 mod fixtures;
@@ -20,6 +21,7 @@ mod taint_eviction;
 #[cfg(test)]
 mod testing;
 
+pub use definitions::{definitions, local_api_services};
 pub use deployment::deployments;
 pub use event_expiry::event_expiry;
 pub use fixtures::{default_service_accounts, first_service_account, root_certificates};

@@ -123,7 +123,7 @@ fn named_kinds<'a>(spec: Spec<'_>, catalog: &'a Catalog) -> Vec<&'a Served> {
                 && rule.api_versions().contains(kind.version())
         })
     };
-    let kinds = catalog.all().iter().map(|kind| &**kind).filter(is_named);
+    let kinds = catalog.all().map(|kind| &**kind).filter(is_named);
     kinds.sorted_by_key(|kind| (kind.group(), kind.version(), kind.type_.meta().kind)).take(MOST_KINDS).collect()
 }
 

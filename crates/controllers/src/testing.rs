@@ -28,10 +28,14 @@ pub(crate) fn steps(plan: &Plan) -> Vec<String> {
     steps.collect()
 }
 
-/// The first object of the kind `S` that the plan creates or updates.
+/// The first object of the kind `S` that the plan creates, updates or patches.
 pub(crate) fn written<S: Shape>(plan: &Plan) -> Option<View<'_, S>> {
     plan.actions.iter().find_map(|action| match action {
-        Action::Create { kind, object } | Action::Update { kind, object, .. } if kind.is::<S>() => {
+        Action::Create { kind, object }
+        | Action::Update { kind, object, .. }
+        | Action::Patch { kind, patch: object, .. }
+            if kind.is::<S>() =>
+        {
             Some(View::of(object))
         }
         _ => None,

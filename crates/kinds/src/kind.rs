@@ -76,19 +76,33 @@ pub enum Action {
 }
 
 /// See [`Strategy`].
+#[expect(unused_variables, reason = "a default that does nothing still names what a hook is given")]
 pub trait Rules: Send + Sync {
-    fn check_decoded(&self, object: &Map) -> Result<(), String>;
     fn default(&self, object: &mut Map);
     fn prepare_create(&self, object: &mut Map, context: &Context<'_>);
     fn validate(&self, object: &Map, problems: &mut Problems);
     fn warn(&self, object: &Map, warnings: &mut Warnings);
-    fn finish(&self, object: &mut Map);
-    fn grace_period(&self, object: &Map, requested: Option<i64>) -> Option<i64>;
-    fn begin_deletion(&self, object: &mut Map) -> bool;
-    fn is_held(&self, object: &Map) -> bool;
     fn select(&self, object: &Map) -> Vec<Text>;
     fn headings(&self) -> Vec<Heading>;
     fn row(&self, object: &Map, now: Timestamp) -> Row;
+
+    fn check_decoded(&self, object: &Map) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn finish(&self, object: &mut Map) {}
+
+    fn grace_period(&self, object: &Map, requested: Option<i64>) -> Option<i64> {
+        None
+    }
+
+    fn begin_deletion(&self, object: &mut Map, now: Timestamp) -> bool {
+        false
+    }
+
+    fn is_held(&self, object: &Map) -> bool {
+        false
+    }
 }
 
 /// See [`Update`].
@@ -102,6 +116,11 @@ pub trait UpdateRules: Send + Sync {
 pub trait ScaleRules: Send + Sync {
     fn read(&self, object: &Map) -> Scaled;
     fn write(&self, object: &mut Map, replicas: i32);
+
+    /// The path of the wanted count, if the object has none there.
+    fn missing_count(&self, _: &Map) -> Option<String> {
+        None
+    }
 }
 
 impl Kind {
@@ -222,8 +241,8 @@ impl<T: Strategy> Rules for Typed<T> {
         self.strategy.grace_period(View::of(object), requested)
     }
 
-    fn begin_deletion(&self, object: &mut Map) -> bool {
-        self.strategy.begin_deletion(Draft::over(object))
+    fn begin_deletion(&self, object: &mut Map, now: Timestamp) -> bool {
+        self.strategy.begin_deletion(Draft::over(object), now)
     }
 
     fn is_held(&self, object: &Map) -> bool {

@@ -3,6 +3,7 @@
 //! Nothing here does I/O or knows of HTTP. The write pipeline sees each strategy as a [`Kind`].
 
 mod admissionregistration;
+mod apiextensions;
 mod apiregistration;
 mod apps;
 mod authentication;
@@ -13,6 +14,7 @@ mod certificates;
 mod choice;
 mod coordination;
 mod core;
+pub mod custom;
 mod discovery;
 mod events;
 mod flowcontrol;
@@ -32,7 +34,9 @@ pub mod table;
 #[cfg(test)]
 mod testing;
 mod type_;
+mod version_order;
 
+pub use apiextensions::{Approval, has_usable_bundle};
 pub use certificates::requested_organizations;
 pub use core::service;
 pub use kind::{Action, Conversion, Kind, Names, Rules, ScaleRules, Subresource, UpdateRules};
@@ -44,6 +48,7 @@ pub use shared::pod::MIRROR as MIRROR_ANNOTATION;
 pub use storage::is_default_storage_class;
 pub use strategy::{Context, Dependents, Nature, Resource, Scaled, Strategy, Subresources, Update, Version};
 pub use type_::Type;
+pub use version_order::maturity;
 
 /// Every kind that is served.
 pub fn built_in() -> Vec<Kind> {
@@ -67,6 +72,7 @@ pub fn built_in() -> Vec<Kind> {
         resource::kinds(),
         flowcontrol::kinds(),
         admissionregistration::kinds(),
+        apiextensions::kinds(),
         apiregistration::kinds(),
     ];
     groups.into_iter().flatten().collect()

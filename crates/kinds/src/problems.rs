@@ -11,36 +11,52 @@ use crate::seen::Seen;
 
 /// All that is wrong with an object.
 #[derive(Debug, Default)]
-pub struct Problems(Vec<Problem>);
+pub struct Problems {
+    found: Vec<Problem>,
+    excused: Vec<Problem>,
+}
 
 impl Problems {
     /// No more are listed than this, so that a refusal cannot be much larger than the request.
     pub const LIMIT: usize = 1000;
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.found.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.found.is_empty()
     }
 
     pub fn as_slice(&self) -> &[Problem] {
-        &self.0
+        &self.found
+    }
+
+    /// What would be wrong, had the update not left it as it was. The client is warned of these.
+    pub fn excused(&self) -> &[Problem] {
+        &self.excused
+    }
+
+    pub fn excuse(&mut self, problems: Vec<Problem>) {
+        self.excused.extend(problems);
+    }
+
+    pub fn extend(&mut self, problems: impl IntoIterator<Item = Problem>) {
+        problems.into_iter().for_each(|problem| self.push(problem));
     }
 
     pub fn push(&mut self, problem: Problem) {
-        if self.0.len() < Self::LIMIT {
-            self.0.push(problem);
+        if self.found.len() < Self::LIMIT {
+            self.found.push(problem);
         }
     }
 
     /// Past the limit nothing is copied or printed, as one large value may be at fault in any number of places.
     #[cold]
     fn report(&mut self, kind: ProblemKind, place: Place<'_>, value: &dyn Fn() -> Option<Value>, detail: &dyn Display) {
-        if self.0.len() < Self::LIMIT {
+        if self.found.len() < Self::LIMIT {
             let value = value().map(Problem::abridge);
-            self.0.push(Problem { kind, field: place.to_string(), value, detail: detail.to_string() });
+            self.found.push(Problem { kind, field: place.to_string(), value, detail: detail.to_string() });
         }
     }
 

@@ -60,7 +60,7 @@ pub trait Strategy: Send + Sync + 'static {
     }
 
     /// For a kind whose first delete only marks the object: adds its own marks, and returns true.
-    fn begin_deletion(&self, object: &mut Draft<Self::Shape>) -> bool {
+    fn begin_deletion(&self, object: &mut Draft<Self::Shape>, now: Timestamp) -> bool {
         false
     }
 
@@ -135,6 +135,8 @@ pub struct Resource {
     /// The objects that may not be deleted by name.
     pub permanent: &'static [&'static str],
     pub dependents: Dependents,
+    /// The delete that [`Strategy::begin_deletion`] handles has no say in what becomes of dependents.
+    pub ignores_first_policy: bool,
     /// A warning for a delete that does not say what becomes of dependents.
     pub default_policy_warning: Option<&'static str>,
     pub(crate) deprecation: Option<&'static str>,
@@ -173,6 +175,7 @@ impl Resource {
             deletes_collections: true,
             permanent: &[],
             dependents: Dependents::Deleted,
+            ignores_first_policy: false,
             default_policy_warning: None,
             deprecation: None,
         }

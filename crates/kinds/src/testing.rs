@@ -41,7 +41,11 @@ pub(crate) struct Trial {
 
 impl Trial {
     pub(crate) fn of(strategy: impl Strategy) -> Self {
-        Self { kind: Kind::of(strategy), user: User::authenticated("tester", []) }
+        Self::of_kind(Kind::of(strategy))
+    }
+
+    pub(crate) fn of_kind(kind: Kind) -> Self {
+        Self { kind, user: User::authenticated("tester", []) }
     }
 
     pub(crate) fn context(&self) -> Context<'_> {

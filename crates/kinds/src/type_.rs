@@ -7,10 +7,13 @@ use coracle_object::protobuf::TypeMeta;
 use coracle_object::schema::{Link, Record};
 use coracle_object::{Map, Mismatch, Oddities, Text, Value, conform_record};
 
+use crate::custom::CustomType;
+
 /// A kind in one API version, with its schema. It is cheap to clone.
 #[derive(Clone)]
 pub enum Type {
     BuiltIn(TypeMeta<'static>, &'static Record),
+    Custom(CustomType),
 }
 
 impl Type {
@@ -21,12 +24,14 @@ impl Type {
     pub fn meta(&self) -> TypeMeta<'_> {
         match self {
             Self::BuiltIn(meta, _) => *meta,
+            Self::Custom(custom) => TypeMeta { api_version: custom.api_version(), kind: custom.kind() },
         }
     }
 
     pub fn record(&self) -> &Record {
         match self {
             Self::BuiltIn(_, record) => record,
+            Self::Custom(custom) => custom.record(),
         }
     }
 
@@ -34,6 +39,7 @@ impl Type {
     pub fn message(&self) -> Option<&'static Record> {
         match self {
             Self::BuiltIn(_, record) => Some(record),
+            Self::Custom(_) => None,
         }
     }
 
@@ -45,6 +51,7 @@ impl Type {
     pub fn conform(&self, loose: &Value, oddities: &mut Oddities) -> Result<Map, Mismatch> {
         match self {
             Self::BuiltIn(_, record) => conform_record(loose, &Link::Static(record), oddities),
+            Self::Custom(custom) => custom.prune(loose, oddities),
         }
     }
 
@@ -52,6 +59,7 @@ impl Type {
     pub fn label(&self, object: &mut Map) {
         let (api_version, kind) = match self {
             Self::BuiltIn(meta, _) => (Text::new_static(meta.api_version), Text::new_static(meta.kind)),
+            Self::Custom(custom) => (custom.api_version().clone(), custom.kind().clone()),
         };
         let object = AnyObjectDraft::over(object);
         object.api_version().set(api_version);

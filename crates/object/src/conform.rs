@@ -47,7 +47,12 @@ impl Oddities {
 }
 
 pub fn conform(value: &Value, schema: &Schema, oddities: &mut Oddities) -> Result<Value, Mismatch> {
-    Conformer { oddities }.value(value, schema, Path::Root)
+    conform_at(value, schema, Path::Root, oddities)
+}
+
+/// [`conform`] for a part of something larger.
+pub fn conform_at(value: &Value, schema: &Schema, path: Path<'_>, oddities: &mut Oddities) -> Result<Value, Mismatch> {
+    Conformer { oddities }.value(value, schema, path)
 }
 
 /// [`conform`] for a whole object.

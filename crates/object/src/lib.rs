@@ -8,6 +8,7 @@ mod conform;
 pub mod duration;
 pub mod formats;
 pub mod json;
+pub mod json_path;
 mod map;
 pub mod names;
 mod path;
@@ -22,7 +23,7 @@ pub mod url;
 mod value;
 pub mod yaml;
 
-pub use conform::{Mismatch, Oddities, conform, conform_record};
+pub use conform::{Mismatch, Oddities, conform, conform_at, conform_record};
 pub use map::Map;
 pub use path::Path;
 pub use problem::{Problem, ProblemKind};

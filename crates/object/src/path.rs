@@ -5,12 +5,18 @@ use std::fmt;
 pub enum Path<'a> {
     Root,
     Key(&'a Path<'a>, &'a str),
+    /// A key that is spelled in brackets.
+    Entry(&'a Path<'a>, &'a str),
     Index(&'a Path<'a>, usize),
 }
 
 impl Path<'_> {
     pub fn key<'a>(&'a self, key: &'a str) -> Path<'a> {
         Path::Key(self, key)
+    }
+
+    pub fn entry<'a>(&'a self, key: &'a str) -> Path<'a> {
+        Path::Entry(self, key)
     }
 
     pub fn index(&self, index: usize) -> Path<'_> {
@@ -24,6 +30,7 @@ impl fmt::Display for Path<'_> {
             Self::Root => Ok(()),
             Self::Key(Self::Root, key) => f.write_str(key),
             Self::Key(parent, key) => write!(f, "{parent}.{key}"),
+            Self::Entry(parent, key) => write!(f, "{parent}[{key}]"),
             Self::Index(parent, index) => write!(f, "{parent}[{index}]"),
         }
     }

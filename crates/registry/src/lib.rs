@@ -8,6 +8,7 @@ mod authorize;
 mod bootstrap;
 mod catalog;
 mod codec;
+mod custom;
 mod family;
 mod hooks;
 mod outward;
@@ -27,6 +28,7 @@ pub use codec::Message;
 use coracle_clock::Clock;
 use coracle_policy::User;
 use coracle_store::Store;
+pub use custom::Standing;
 pub use outward::{CallError, Outward, Peer, Progress, ServiceAddresses, ServicePort, Target, Trust, until_detour};
 pub use read::{Event, EventType, Filter, Freshness, ListOptions, Listing, WatchStart, Watching};
 pub use request::{FieldValidation, Reply, Request, Stated};
@@ -40,6 +42,7 @@ pub struct Registry {
     clock: Clock,
     settings: Settings,
     built_in: Arc<Catalog>,
+    current: custom::Current,
     admission: Vec<Box<dyn admission::Plugin>>,
     /// Who the server is when it writes for itself.
     own_user: User,
@@ -49,9 +52,10 @@ impl Registry {
     /// Call [`Registry::bootstrap`] before serving it.
     pub fn new(store: Store, clock: Clock, settings: Settings) -> Arc<Self> {
         let built_in = Arc::new(Catalog::built_in(&store));
+        let current = custom::Current::new(&built_in);
         let admission = settings.admission_plugins.make();
         let own_user = User::authenticated("system:apiserver", [User::MASTERS]);
-        Arc::new(Self { store: Arc::new(store), clock, settings, built_in, admission, own_user })
+        Arc::new(Self { store: Arc::new(store), clock, settings, built_in, current, admission, own_user })
     }
 
     /// For reading. Writes go through the verbs.
@@ -65,9 +69,5 @@ impl Registry {
 
     pub fn settings(&self) -> &Settings {
         &self.settings
-    }
-
-    pub fn catalog(&self) -> Arc<Catalog> {
-        self.built_in.clone()
     }
 }

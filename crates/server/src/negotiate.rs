@@ -1,5 +1,6 @@
 //! Chooses the form of a reply from the `Accept` header.
 
+use coracle_kinds::Type;
 use coracle_object::{Reason, Status};
 use http::header;
 use http::request::Parts;
@@ -15,6 +16,8 @@ pub(crate) enum Media {
 
 impl Media {
     const ALL: [Self; 3] = [Self::Json, Self::Yaml, Self::Protobuf];
+
+    pub(crate) const WITHOUT_PROTOBUF: &str = "application/json, application/yaml";
 
     pub(crate) fn content_type(self) -> &'static str {
         match self {
@@ -102,6 +105,16 @@ impl Form {
     pub(crate) fn negotiate(head: &Parts, query: &Query<'_>) -> Result<Self, Status> {
         let form = offers(head).into_iter().find_map(Self::of).ok_or_else(|| not_acceptable(&Media::listed()))?;
         Ok(form.spaced_for(head, query))
+    }
+
+    /// A custom kind has no protobuf, though its metadata does.
+    pub(crate) fn negotiate_for(head: &Parts, query: &Query<'_>, type_: &Type) -> Result<Self, Status> {
+        if type_.message().is_some() {
+            return Self::negotiate(head, query);
+        }
+        let mut forms = offers(head).into_iter().filter_map(Self::of);
+        let form = forms.find(|form| (form.media, form.aspect) != (Media::Protobuf, Aspect::Whole));
+        Ok(form.ok_or_else(|| not_acceptable(Media::WITHOUT_PROTOBUF))?.spaced_for(head, query))
     }
 
     /// For a reply that has one aspect: the best offer that asks for just this `conversion`.

@@ -132,6 +132,10 @@ impl Header {
         self.owners().find(|owner| owner.is_controller)
     }
 
+    pub fn fields_stamp(&self) -> u32 {
+        self.fields_stamp
+    }
+
     /// A selectable field, if this header was written with the fields that `stamp` stands for.
     pub fn field(&self, stamp: u32, index: usize) -> Option<&str> {
         (stamp == self.fields_stamp).then(|| self.string(self.first_owner() + PER_OWNER * self.owners as usize + index))

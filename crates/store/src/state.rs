@@ -31,6 +31,7 @@ pub(crate) struct Collection {
     pub(crate) objects: Objects,
     weight: usize,
     pub(crate) census: Census,
+    pub(crate) changed_at: Revision,
     pub(crate) by_node: Index,
     pub(crate) history: History,
     pub(crate) watchers: Watchers,
@@ -46,6 +47,7 @@ impl State {
                 objects: Objects::default(),
                 weight: 0,
                 census: Census::default(),
+                changed_at: 0,
                 by_node: Index::default(),
                 history: History::starting_at(self.opened_at),
                 watchers: Watchers::default(),
@@ -82,6 +84,7 @@ impl State {
         self.revision = change.revision;
         self.replace(id, change.old.as_ref(), change.new.as_ref());
         let collection = &mut self.collections[id.0 as usize];
+        collection.changed_at = change.revision;
         collection.watchers.deliver(&change, &self.everywhere);
         collection.history.push(change, collection.weight);
     }

@@ -62,6 +62,11 @@ impl Store {
         self.state.read().revision
     }
 
+    /// The revision of the last change to a collection, or 0 if it has had none since the store was opened.
+    pub fn last_change(&self, collection: CollectionId) -> Revision {
+        self.state.read().collection(collection).changed_at
+    }
+
     pub fn is_writable(&self) -> bool {
         let state = self.state.read();
         !state.is_closed && !state.has_last_sync_failed

@@ -4,6 +4,7 @@
 
 mod access;
 mod aggregation;
+mod custom;
 mod lifetime;
 mod peer;
 mod protocol;

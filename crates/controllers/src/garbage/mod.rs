@@ -7,9 +7,10 @@ mod plan;
 
 use std::sync::Arc;
 
+use coracle_api::apiextensions::v1::shape::CustomResourceDefinition;
 use coracle_control::{Controller, Identity, Name, Plan, Queue};
 use coracle_object::Text;
-use coracle_registry::Registry;
+use coracle_registry::{Objects, Registry};
 use coracle_store::{Change, CollectionId, Object};
 use foldhash::HashSet;
 use jiff::Timestamp;
@@ -18,7 +19,12 @@ use self::owners::Owners;
 use self::plan::{Case, Standing};
 
 pub fn garbage_collector(registry: &Arc<Registry>) -> impl Controller + use<> {
-    Collector { registry: registry.clone(), gone: HashSet::default() }
+    Collector {
+        registry: registry.clone(),
+        definitions: registry.objects(),
+        gone: HashSet::default(),
+        undecided: HashSet::default(),
+    }
 }
 
 type Key = (CollectionId, Name);
@@ -29,8 +35,11 @@ fn key_of(object: &Object) -> Key {
 
 struct Collector {
     registry: Arc<Registry>,
+    definitions: Objects<CustomResourceDefinition>,
     /// The uids that dependents still name, and that need not be looked for in other namespaces.
     gone: HashSet<Text>,
+    /// Those with an owner of a kind that is not served. A definition may yet bring it.
+    undecided: HashSet<Key>,
 }
 
 impl Collector {
@@ -87,6 +96,12 @@ impl Controller for Collector {
             old.into_iter().for_each(|old| self.queue_waiting_owners(old, queue));
             queue.extend(new.filter(|new| Owners::new(&self.registry).any_in_doubt(new)).map(key_of));
         }
+        if self.definitions.sides(change).is_some() {
+            queue.extend(self.undecided.drain());
+        }
+        if let Some(old) = old.filter(|_| new.is_none() && !self.undecided.is_empty()) {
+            self.undecided.remove(&key_of(old));
+        }
         match (old, new) {
             (Some(old), None) if self.queue_dependents(old, queue) => drop(self.gone.insert(old.uid().into())),
             (Some(old), None) => drop(self.gone.remove(old.uid())),
@@ -107,7 +122,12 @@ impl Controller for Collector {
         let Some(served) = owners.collected_kind(*collection) else { return Plan::default() };
         let Some(object) = store.get(*collection, &name.namespace, &name.name) else { return Plan::default() };
         let standings = object.owners().map(|reference| match owners.standing_of(&object, reference) {
-            Standing::Absent if self.gone.contains(reference.uid) => Standing::Absent,
+            // An owner's kind may have gone just after it did.
+            Standing::Absent | Standing::NotServed if self.gone.contains(reference.uid) => Standing::Absent,
+            Standing::NotServed => {
+                self.undecided.insert((*collection, name.clone()));
+                Standing::NotServed
+            }
             Standing::Absent if owners.is_in_some_namespace(reference) => Standing::Elsewhere,
             Standing::Absent => {
                 self.gone.insert(reference.uid.into());

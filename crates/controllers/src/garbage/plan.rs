@@ -1,8 +1,7 @@
-use coracle_api::AnyObjectDraft;
 use coracle_api::finalizers::{FOREGROUND, ORPHAN};
 use coracle_api::meta::v1::ObjectMetaDraft;
 use coracle_control::{Action, Name, Notice, Plan};
-use coracle_object::ToText;
+use coracle_object::{ToText, map};
 use coracle_registry::Served;
 use coracle_store::{Object, Owner};
 
@@ -81,10 +80,17 @@ fn action(case: &Case<'_>) -> Option<Action> {
     }
 }
 
+/// A patch, since this has no need to read the rest of the object, which may take a conversion webhook.
 fn edit(case: &Case<'_>, change: impl FnOnce(&mut ObjectMetaDraft)) -> Option<Action> {
-    let mut object = case.served.decode(case.object).ok()?;
-    change(AnyObjectDraft::over(&mut object).metadata());
-    Some(Action::Update { kind: case.served.type_.clone(), subresource: "", object })
+    let mut object = case.served.decode_metadata(case.object);
+    change(object.metadata());
+    let metadata = object.view().metadata();
+    let changed = map! {
+        "uid": case.object.uid(), "resourceVersion": case.object.revision().to_smolstr(),
+        "finalizers": metadata.finalizers(), "ownerReferences": metadata.owner_references(),
+    };
+    let (kind, name) = (case.served.type_.clone(), Name::of(case.object));
+    Some(Action::Patch { kind, name, patch: map! { "metadata": changed } })
 }
 
 /// This revision only, since the next may have found an owner.

@@ -1,5 +1,6 @@
 #![cfg(test)]
 
+mod definitions;
 mod deployments;
 mod garbage;
 mod housekeeping;

@@ -1,14 +1,20 @@
 //! Applies manifests on the server side, as `kubectl apply --server-side --force-conflicts` would.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
+use coracle_api::apiextensions::v1::shape::CustomResourceDefinition;
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::{Oddities, Text, Value};
 use coracle_policy::User;
 use coracle_registry::{Patch, Registry, Request, Served, Verb};
+use tokio::time::timeout;
 
 use super::Manifest;
+
+/// It takes a moment, unless a webhook or a policy is in the way.
+const ESTABLISHING: Duration = Duration::from_secs(30);
 
 /// What a manifest that was saved from another cluster carries, and must not bring along.
 const SERVER_SET: [&str; 5] = ["creationTimestamp", "generation", "managedFields", "resourceVersion", "uid"];
@@ -81,8 +87,32 @@ impl Manifest {
             let cause = status.details.as_ref().and_then(|details| details.causes.first());
             self.error(cause.map_or("", |cause| &cause.field), &status)
         })?;
+        if served.is::<CustomResourceDefinition>() {
+            self.establish(registry, name).await?;
+        }
         let warnings = request.warnings.lock().as_slice().to_vec();
         Ok(Applied { served: served.clone(), namespace: namespace.into(), name: name.into(), warnings })
+    }
+
+    /// Waits until the definition's kind is served, so that later manifests may be of it.
+    async fn establish(&self, registry: &Registry, name: &str) -> Result<()> {
+        let definitions = registry.objects::<CustomResourceDefinition>();
+        let mut changes = registry.store().follow(&[definitions.collection()], registry.clock());
+        let verdict = async {
+            loop {
+                let definition = definitions.get("", name).ok_or("it was deleted")?.decode();
+                let conditions = definition.view().status().conditions();
+                let mut refusals = conditions.iter().filter(|condition| condition.status() == "False");
+                match refusals.find(|condition| ["NamesAccepted", "Established"].contains(&condition.type_())) {
+                    Some(refusal) => return Err(refusal.message().to_string()),
+                    None if conditions.is_true("Established") => return Ok(()),
+                    None => drop(changes.next().await.map_err(|ended| ended.to_string())?),
+                }
+            }
+        };
+        let verdict =
+            timeout(ESTABLISHING, verdict).await.unwrap_or_else(|_| Err("something refuses its status".into()));
+        verdict.map_err(|why| self.error("spec.names", format_args!("this definition cannot be served: {why}")))
     }
 
     /// The pipeline would refuse the same, but could not say at which field.

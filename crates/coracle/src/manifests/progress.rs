@@ -64,6 +64,8 @@ pub(crate) async fn follow(registry: &Registry, applied: &[Applied]) {
 
 /// `None` for what is not a workload.
 fn progress_of(registry: &Registry, object: &Applied) -> Option<Progress> {
+    // A custom kind may have a workload's name.
+    object.served.type_.message()?;
     let stored = registry.store().get(object.served.collection, &object.namespace, &object.name)?;
     progress(object.served.type_.meta().kind, &object.served.decode(&stored).ok()?)
 }

@@ -4,6 +4,7 @@
 
 mod helm;
 mod kubectl;
+mod operators;
 mod python;
 mod up;
 

@@ -124,3 +124,14 @@ fn whatever_stops_a_start_is_one_sentence_and_makes_no_folder() {
     assert!(!home.path("data").exists());
     assert_eq!(fs::read_to_string(home.path(".kube/config")).unwrap(), own);
 }
+
+#[test]
+fn a_definition_is_served_before_its_objects_are_applied_or_says_why_not() {
+    let (home, manifest) = (Home::new(), include_str!("site.yaml"));
+    home.write("site.yaml", manifest);
+    home.up(&["--ephemeral", "--apply", "site.yaml"]).after("site.example.com/shop applied");
+
+    home.write("rival.yaml", manifest.replace("sites", "places"));
+    let refusal = home.refusal(&["--ephemeral", "--apply", "site.yaml", "--apply", "rival.yaml"]);
+    assert!(refusal.contains("rival.yaml") && refusal.contains("is already in use"), "{refusal}");
+}

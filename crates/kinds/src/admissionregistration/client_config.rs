@@ -8,7 +8,7 @@ use coracle_object::url::Url;
 use crate::Problems;
 use crate::shared::network::port_number;
 
-pub(super) fn validate_client_config(config: WebhookClientConfig<'_>, problems: &mut Problems) {
+pub(crate) fn validate_client_config(config: WebhookClientConfig<'_>, problems: &mut Problems) {
     match (problems.optional(config.url()).get(), *config.service()) {
         (Some(url), None) => validate_url(url, problems),
         (None, Some(service)) => validate_service(service, problems),

@@ -7,6 +7,8 @@ mod matching;
 mod policy;
 mod webhooks;
 
+pub(crate) use client_config::validate_client_config;
+
 use crate::{Kind, Resource};
 
 pub(crate) fn kinds() -> Vec<Kind> {

@@ -3,6 +3,7 @@ use coracle_api::core::v1::{Namespace, NamespaceDraft, shape};
 use coracle_api::finalizers::NAMESPACE_CONTENT;
 use coracle_merge::Scope;
 use coracle_object::names;
+use jiff::Timestamp;
 
 use crate::shared::metadata::{validate_finalizer_domain, validate_finalizers, validate_metadata};
 use crate::strategy::Selectable;
@@ -60,7 +61,7 @@ impl Strategy for Namespaces {
         label_with_name(namespace);
     }
 
-    fn begin_deletion(&self, namespace: &mut NamespaceDraft) -> bool {
+    fn begin_deletion(&self, namespace: &mut NamespaceDraft, _: Timestamp) -> bool {
         namespace.status().phase().set("Terminating");
         true
     }

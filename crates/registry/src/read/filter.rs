@@ -27,9 +27,9 @@ impl Filter {
     pub fn new(served: &Served, namespace: &str, labels: LabelSelector, fields: FieldSelector) -> Result<Self, Status> {
         let pinned = |field| fields.pinned(field).filter(|value| !value.is_empty()).cloned();
         let namespace = if namespace.is_empty() { pinned("metadata.namespace") } else { Some(namespace.into()) };
-        let (name, node) = (pinned("metadata.name"), pinned("spec.nodeName"));
+        let (name, node) = (pinned("metadata.name"), pinned("spec.nodeName").filter(|_| !served.is_custom()));
         // Upstream lets a cluster-wide kind be selected by namespace only if it has no fields of its own.
-        let knows_namespace = served.resource.namespaced || served.selectable.is_empty();
+        let knows_namespace = served.resource.namespaced || served.selectable.is_empty() && !served.is_custom();
         let fields = fields.terms.into_iter().map(|term| {
             let field = match (term.field.as_str(), served.selectable_index(&term.field)) {
                 ("metadata.name", _) => Field::Name,
@@ -44,6 +44,11 @@ impl Filter {
 
     pub(super) fn has_selectors(&self) -> bool {
         !self.labels.is_empty() || !self.fields.is_empty()
+    }
+
+    /// Whether it names a field that is not the same in every version.
+    pub(super) fn reads_content(&self) -> bool {
+        self.fields.iter().any(|(field, _)| matches!(field, Field::Selectable(_)))
     }
 
     /// The narrowest part of the collection that holds all that can match.

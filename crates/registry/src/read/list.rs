@@ -34,7 +34,13 @@ pub struct Listing {
 }
 
 impl Registry {
-    pub fn list(&self, served: &Served, options: &ListOptions) -> Result<Listing, Status> {
+    pub async fn list(&self, served: &Served, options: &ListOptions) -> Result<Listing, Status> {
+        let listing = self.select(served, options).await?;
+        self.present(served, &listing.items).await?;
+        Ok(listing)
+    }
+
+    async fn select(&self, served: &Served, options: &ListOptions) -> Result<Listing, Status> {
         let (filter, limit) = (&options.filter, options.limit.unwrap_or(usize::MAX));
         let from = Some(&options.continue_token)
             .filter(|token| !token.is_empty())
@@ -55,6 +61,9 @@ impl Registry {
         }
         let snapshot = self.snapshot_for(served, options.freshness, from.as_ref())?;
         let namespace = if served.resource.namespaced { filter.namespace.as_deref() } else { Some("") };
+        if filter.reads_content() && served.is_custom() {
+            self.present(served, Vec::from_iter(snapshot.iter(namespace))).await?;
+        }
         if let (None, Some(namespace), Some(name)) = (&from, namespace, &filter.name) {
             return Ok(whole(
                 snapshot.revision(),

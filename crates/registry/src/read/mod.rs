@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use coracle_api::autoscaling::v1::shape::Scale;
 use coracle_kinds::Action;
-use coracle_object::{Reason, Status};
+use coracle_object::{Map, Reason, Status};
 use coracle_store::{Object, Revision};
 pub use filter::Filter;
 pub use list::{Freshness, ListOptions, Listing};
@@ -19,21 +19,34 @@ use crate::write::scale_of;
 use crate::{Registry, Reply, Request, Served};
 
 impl Registry {
-    pub fn get(&self, request: &Request<'_>, not_older_than: Revision) -> Result<Reply, Status> {
+    pub async fn get(&self, request: &Request<'_>, not_older_than: Revision) -> Result<Reply, Status> {
         if let Some(objects) = self.computed(request.served) {
             let named = objects.into_iter().find(|object| object.name() == request.name);
             return named.map(Reply::Object).ok_or_else(|| request.not_found());
         }
         self.require_revision(not_older_than)?;
         let stored = self.stored(request)?;
+        self.present_one(request.served, &stored).await?;
         Ok(match request.served.subresource(request.subresource()).map(|subresource| &subresource.action) {
-            Some(Action::Scale(rules)) => Reply::of::<Scale>(scale_of(&request.served.decode(&stored)?, &**rules)),
+            Some(Action::Scale(rules)) => {
+                let object = request.served.decode(&stored)?;
+                if let Some(path) = rules.missing_count(&object) {
+                    return Err(Status::internal(format_args!("the spec replicas field {path:?} does not exist")));
+                }
+                Reply::of::<Scale>(scale_of(&object, &**rules))
+            }
             _ => Reply::Object(stored),
         })
     }
 
     pub(crate) fn stored(&self, request: &Request<'_>) -> Result<Arc<Object>, Status> {
         self.store.get(request.served.collection, request.namespace, request.name).ok_or_else(|| request.not_found())
+    }
+
+    /// A stored object, for a write to work on.
+    pub(crate) async fn load(&self, served: &Served, stored: &Arc<Object>) -> Result<Map, Status> {
+        self.present_one(served, stored).await?;
+        served.decode(stored)
     }
 
     /// All objects of a kind that is worked out on demand. They have no revision.

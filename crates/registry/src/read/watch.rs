@@ -7,7 +7,9 @@ use std::vec;
 use coracle_api::AnyObjectDraft;
 use coracle_object::{Reason, Status};
 use coracle_store::{Delivery, Object, Revision, Watch, WatchEnded};
+use futures_util::future::BoxFuture;
 
+use crate::custom::{Custom, Redefinition};
 use crate::{Filter, Freshness, ListOptions, Registry, Served};
 
 #[derive(Clone, Copy, Debug)]
@@ -41,22 +43,40 @@ pub struct Watching {
     state: vec::IntoIter<Arc<Object>>,
     state_revision: Revision,
     changes: Watch,
+    registry: Arc<Registry>,
+    redefinition: Option<Redefinition>,
+    /// Changes that have been taken, and are with a conversion webhook.
+    converting: Option<BoxFuture<'static, Result<Vec<Arc<Delivery>>, Status>>>,
 }
 
 impl Registry {
-    pub fn watch(&self, served: &Arc<Served>, filter: Filter, start: WatchStart) -> Result<Watching, Status> {
+    pub async fn watch(
+        self: &Arc<Self>,
+        served: &Arc<Served>,
+        filter: Filter,
+        start: WatchStart,
+    ) -> Result<Watching, Status> {
         let (revision, state) = match start {
             WatchStart::After(revision) => (revision, Vec::new()),
             WatchStart::Now => (self.store.revision(), Vec::new()),
             WatchStart::WithState(revision) => {
                 let freshness = Freshness::NotOlderThan(revision);
                 let all = ListOptions { filter: filter.clone(), freshness, limit: None, continue_token: String::new() };
-                self.list(served, &all).map(|listing| (listing.revision, listing.items))?
+                self.list(served, &all).await.map(|listing| (listing.revision, listing.items))?
             }
         };
         let changes = self.store.watch(served.collection, filter.topic(), revision);
         let changes = changes.map_err(|expired| Status::new(Reason::Expired, expired))?;
-        Ok(Watching { served: served.clone(), filter, state: state.into_iter(), state_revision: revision, changes })
+        Ok(Watching {
+            served: served.clone(),
+            filter,
+            state: state.into_iter(),
+            state_revision: revision,
+            changes,
+            registry: self.clone(),
+            redefinition: served.custom.as_ref().map(|custom| Redefinition::of(custom, self)),
+            converting: None,
+        })
     }
 }
 
@@ -79,21 +99,51 @@ impl Watching {
         self.state_revision
     }
 
-    /// Some events, or `None` once the store has closed.
+    /// Some events, or `None` once the store has closed or the kind's definition has changed.
     pub fn poll_changes(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Vec<Event>, Status>>> {
         loop {
-            let batch = match ready!(self.changes.poll_next(context, Self::BYTES)) {
-                Ok(batch) => batch,
-                Err(WatchEnded::Closed) => return Poll::Ready(None),
-                Err(lagged) => {
-                    let message = format!("too old resource version: {lagged}");
-                    return Poll::Ready(Some(Err(Status::new(Reason::Expired, message))));
-                }
+            let deliveries = match ready!(self.poll_presented(context)) {
+                Some(Ok(deliveries)) => deliveries,
+                Some(Err(status)) => return Poll::Ready(Some(Err(status))),
+                None => return Poll::Ready(None),
             };
-            let events: Vec<_> = batch.deliveries.into_iter().filter_map(|delivery| self.event(delivery)).collect();
+            let events: Vec<_> = deliveries.into_iter().filter_map(|delivery| self.event(delivery)).collect();
             if !events.is_empty() {
                 return Poll::Ready(Some(Ok(events)));
             }
+        }
+    }
+
+    fn poll_presented(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Vec<Arc<Delivery>>, Status>>> {
+        loop {
+            if let Some(converting) = &mut self.converting {
+                let converted = ready!(converting.as_mut().poll(context));
+                self.converting = None;
+                return Poll::Ready(Some(converted));
+            }
+            // In this order, the deletions that came before a definition's own are all sent.
+            let is_over = self.redefinition.as_mut().is_some_and(|redefinition| redefinition.poll(context).is_ready());
+            let deliveries = match self.changes.poll_next(context, Self::BYTES) {
+                Poll::Pending if !is_over => return Poll::Pending,
+                Poll::Pending | Poll::Ready(Err(WatchEnded::Closed)) => return Poll::Ready(None),
+                Poll::Ready(Err(lagged)) => {
+                    let message = format!("too old resource version: {lagged}");
+                    return Poll::Ready(Some(Err(Status::new(Reason::Expired, message))));
+                }
+                Poll::Ready(Ok(batch)) => batch.deliveries,
+            };
+            // What was written under the new schema is not to be shown under the old.
+            if is_over && self.redefinition.as_ref().is_some_and(Redefinition::has_successor) {
+                return Poll::Ready(None);
+            }
+            if !self.served.custom.as_ref().is_some_and(Custom::has_webhook) {
+                return Poll::Ready(Some(Ok(deliveries)));
+            }
+            let (registry, served) = (self.registry.clone(), self.served.clone());
+            self.converting = Some(Box::pin(async move {
+                let objects: Vec<_> = deliveries.iter().flat_map(|delivery| delivery.change.sides()).cloned().collect();
+                registry.present(&served, &objects).await.map(|()| deliveries)
+            }));
         }
     }
 
@@ -114,6 +164,7 @@ impl Watching {
     pub fn bookmark(&self, revision: Revision, ends_state: bool) -> Event {
         let mut object = AnyObjectDraft::new();
         object.metadata().annotations().extend(ends_state.then_some(("k8s.io/initial-events-end", "true")));
+        self.served.hub().label(object.as_map_mut());
         Event {
             type_: EventType::Bookmark,
             object: Arc::new(self.served.encode(object.as_map_mut())),
@@ -124,6 +175,6 @@ impl Watching {
 
     /// The revision for a bookmark, if every event up to it has been taken.
     pub fn caught_up_to(&self) -> Option<Revision> {
-        self.changes.caught_up_to().filter(|_| self.state.len() == 0)
+        self.changes.caught_up_to().filter(|_| self.state.len() == 0 && self.converting.is_none())
     }
 }

@@ -2,10 +2,11 @@ use std::sync::Arc;
 
 use coracle_api::{AnyObject, AnyObjectDraft};
 use coracle_kinds::Problems;
+use coracle_merge::Writer;
 use coracle_object::{Map, Reason, Status, Text};
 use coracle_store::{Object, Write};
 
-use super::{encode_within_limit, metadata, receive, record_owner, refuse_if_any};
+use super::{metadata, receive, record_owner, refuse_if_any};
 use crate::admission::{Attempt, Operation};
 use crate::catalog::Handler;
 use crate::{Registry, Reply, Request};
@@ -18,6 +19,7 @@ impl Registry {
     pub async fn create(&self, request: &Request<'_>, mut object: Map) -> Result<Reply, Status> {
         let served = request.served;
         let attempt = Attempt::new(self, request, Operation::Create, None);
+        served.require_type(request.endpoint, &object, false)?;
         request.endpoint.type_.label(&mut object);
         metadata::place(request, &mut object)?;
         if let Handler::Operation(operation) = &request.endpoint.handler {
@@ -40,7 +42,17 @@ impl Registry {
         let mut object = receive(served, object)?;
         metadata::clear_system_fields(&mut object);
         metadata::drop_repeated_owners(request, &mut object);
-        record_owner(served, None, &mut object, &self.writer(request, served.resource.scope));
+        let writer = self.writer(request, served.resource.scope);
+        if AnyObject::of(&object).metadata().managed_fields().is_empty() {
+            record_owner(served, None, &mut object, &writer);
+        } else {
+            let owned = self.with_versions(served, false, |versions| {
+                let mut object = object.clone();
+                record_owner(served, None, &mut object, &Writer { versions, ..writer });
+                Ok(object)
+            });
+            object = owned.await?;
+        }
         attempt.mutate(Some(&mut object)).await?;
 
         let is_named = !AnyObject::of(&object).metadata().name().is_empty();
@@ -86,7 +98,7 @@ impl Registry {
         Attempt::new(self, request, Operation::Create, None).validate(Some(object)).await?;
 
         let version: Text = AnyObject::of(object).metadata().resource_version().get().into();
-        let encoded = encode_within_limit(request, object)?;
+        let encoded = self.encode_within_limit(request, object).await?;
         if request.is_dry_run {
             let is_free = self.store.get(served.collection, encoded.namespace(), encoded.name()).is_none();
             return Ok(is_free.then(|| Arc::new(encoded.with_revision(version.parse().unwrap_or(0)))));

@@ -49,12 +49,8 @@ impl Registry {
         self.delete_one(request, options, Admission::Due(request)).await
     }
 
-    /// For an operation that has had its own admission, and has validated `options`.
-    pub(crate) async fn delete_admitted(
-        &self,
-        request: &Request<'_>,
-        options: &DeleteOptionsDraft,
-    ) -> Result<(), Status> {
+    /// For a caller that needs no admission or has had its own, and whose `options` are valid.
+    pub async fn delete_admitted(&self, request: &Request<'_>, options: &DeleteOptionsDraft) -> Result<(), Status> {
         self.delete_one(request, options, Admission::Passed).await.map(drop)
     }
 
@@ -66,7 +62,7 @@ impl Registry {
     ) -> Result<(Reply, bool), Status> {
         let (mut stored, mut is_marked) = (self.stored(request)?, false);
         loop {
-            let old = request.served.decode(&stored)?;
+            let old = self.load(request.served, &stored).await?;
             let mut object = old.clone();
             let step = decide(request.served, &mut object, options.view(), self.clock.now());
             if !is_marked {
@@ -112,7 +108,7 @@ impl Registry {
     ) -> Result<Listing, Status> {
         warn_of_default_policy(request, options.view());
         validate_delete_options(options.view())?;
-        let listing = self.list(request.served, list)?;
+        let listing = self.list(request.served, list).await?;
         for objects in listing.items.chunks(BATCH) {
             let deletes = objects.iter().map(async |object| {
                 let one =
@@ -202,10 +198,12 @@ pub(crate) fn validate_delete_options(options: DeleteOptions<'_>) -> Result<(), 
 /// Marks `object` as the delete asks, and says what is to be done with it.
 fn decide(served: &Served, object: &mut Map, options: DeleteOptions<'_>, now: Timestamp) -> Step {
     let was_going = AnyObject::of(object).metadata().is_being_deleted();
-    if !was_going && served.rules.begin_deletion(object) {
+    if !was_going && served.rules.begin_deletion(object, now) {
         let metadata = AnyObjectDraft::over(object).metadata();
         metadata.deletion_timestamp().set(now);
-        choose_policy(metadata, options, served.resource.dependents);
+        if !served.resource.ignores_first_policy {
+            choose_policy(metadata, options, served.resource.dependents);
+        }
         return Step::Mark;
     }
     if served.rules.is_held(object) {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use coracle_api::{AnyObject, AnyObjectDraft};
 use coracle_kinds::{Context, Problems};
-use coracle_merge::{Scope, Versions, Writer};
+use coracle_merge::{Scope, Writer};
 use coracle_object::{Map, Reason, Status};
 use coracle_store::{Change, Object, Write, WriteError};
 pub(crate) use delete::validate_delete_options;
@@ -42,8 +42,7 @@ impl Registry {
 
     fn writer<'a>(&self, request: &Request<'a>, scope: Scope) -> Writer<'a> {
         let (api_version, subresource) = (request.served.type_.meta().api_version, request.subresource());
-        let versions = request.served.family.as_ref().map(|family| family as &dyn Versions);
-        Writer { manager: request.manager, api_version, subresource, scope, now: self.clock.now(), versions }
+        Writer { manager: request.manager, api_version, subresource, scope, now: self.clock.now(), versions: None }
     }
 
     /// For an object that is sent back and not stored. Upstream records its owner all the same.
@@ -94,13 +93,29 @@ impl Registry {
         stored: &Arc<Object>,
         object: &mut Map,
     ) -> Result<Option<Arc<Object>>, Status> {
-        let encoded = encode_within_limit(request, object)?;
+        let encoded = self.encode_within_limit(request, object).await?;
         if encoded.body() == stored.body() {
             Ok(Some(stored.clone()))
         } else if request.is_dry_run {
             Ok(Some(Arc::new(encoded.with_revision(stored.revision()))))
         } else {
             Ok(self.commit(Write::Replace(encoded, stored.revision())).await?.and_then(|change| change.new))
+        }
+    }
+
+    /// As upstream does, this gives up the record of ownership before it gives up the write.
+    async fn encode_within_limit(&self, request: &Request<'_>, object: &mut Map) -> Result<Object, Status> {
+        loop {
+            let encoded = self.to_storage(request.served, object).await?;
+            let (size, entries) = (encoded.body().len(), AnyObject::of(object).metadata().managed_fields());
+            if size <= MAX_OBJECT_BYTES || request.is_dry_run {
+                return Ok(encoded);
+            }
+            if entries.is_empty() || entries.iter().any(|entry| entry.operation() == "Apply") {
+                let why = format!("the object takes {size} bytes, and the limit is {MAX_OBJECT_BYTES}");
+                return Err(Status::too_large(why));
+            }
+            AnyObjectDraft::over(object).metadata().managed_fields().clear();
         }
     }
 
@@ -112,7 +127,7 @@ impl Registry {
     ) -> Result<Arc<Object>, Status> {
         loop {
             let stored = self.stored(request)?;
-            let mut object = request.served.decode(&stored)?;
+            let mut object = self.load(request.served, &stored).await?;
             change(&stored, &mut object)?;
             if let Some(written) = self.replace(request, &stored, &mut object).await? {
                 return Ok(written);
@@ -145,25 +160,6 @@ fn record_owner(served: &Served, old: Option<&Map>, object: &mut Map, writer: &W
         writer,
     );
     AnyObjectDraft::over(object).metadata().managed_fields().set(AnyObject::of(&shown).metadata().managed_fields());
-}
-
-/// As upstream does, this gives up the record of ownership before it gives up the write.
-fn encode_within_limit(request: &Request<'_>, object: &mut Map) -> Result<Object, Status> {
-    let encoded = request.served.encode(object);
-    if encoded.body().len() <= MAX_OBJECT_BYTES || request.is_dry_run {
-        return Ok(encoded);
-    }
-    let metadata = AnyObject::of(object).metadata();
-    if metadata.managed_fields().is_empty()
-        || metadata.managed_fields().iter().any(|entry| entry.operation() == "Apply")
-    {
-        let size = encoded.body().len();
-        return Err(Status::too_large(format_args!(
-            "the object takes {size} bytes, and the limit is {MAX_OBJECT_BYTES}"
-        )));
-    }
-    AnyObjectDraft::over(object).metadata().managed_fields().clear();
-    encode_within_limit(request, object)
 }
 
 fn refuse_if_any(request: &Request<'_>, object: &Map, problems: &Problems) -> Result<(), Status> {

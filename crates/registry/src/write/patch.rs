@@ -1,11 +1,12 @@
 use coracle_api::autoscaling::v1::shape::Scale;
 use coracle_api::{AnyObject, Shape};
+use coracle_kinds::Type;
 use coracle_merge::{Writer, json_form};
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::{Map, Oddities, Path, Problem, Qualified, Status, Value, json, yaml};
 
 use super::metadata;
-use crate::Request;
+use crate::{Request, Served};
 
 /// A patch that has been parsed, and can be tried on one revision after another.
 pub struct Patch {
@@ -27,6 +28,11 @@ impl Patch {
     pub const STRATEGIC: &str = "application/strategic-merge-patch+json";
     pub const APPLY: &str = "application/apply-patch+yaml";
     pub const MEDIA_TYPES: [&str; 4] = [Self::JSON, Self::MERGE, Self::STRATEGIC, Self::APPLY];
+
+    /// Those that an endpoint takes. A custom kind has no patch strategies.
+    pub fn media_types(served: &Served) -> &'static [&'static str] {
+        if served.is_custom() { &[Self::JSON, Self::MERGE, Self::APPLY] } else { &Self::MEDIA_TYPES }
+    }
 
     /// `media_type` is one of [`Patch::MEDIA_TYPES`]. `force` matters only to an apply.
     pub fn parse(media_type: &str, body: &[u8], force: bool) -> Result<Self, Status> {
@@ -57,6 +63,10 @@ impl Patch {
     /// An apply of a configuration that has already been parsed, which takes over any field that it conflicts on.
     pub fn forced_apply(config: Map) -> Self {
         Self { form: Form::Apply { config, force: true }, oddities: Oddities::default() }
+    }
+
+    pub fn merge(patch: Map) -> Self {
+        Self { form: Form::Merge(patch), oddities: Oddities::default() }
     }
 
     pub(super) fn is_apply(&self) -> bool {
@@ -102,8 +112,13 @@ impl Patch {
             Status::invalid(Qualified { name: "", group: "" }, "", &[problem])
         };
         let mut oddities = self.oddities.clone();
-        let mut object = type_.conform(&loose, &mut oddities).map_err(|why| invalid(why.to_string()))?;
+        let conformed = match type_ {
+            Type::Custom(custom) if self.is_apply() => custom.prune_applied(&loose),
+            _ => type_.conform(&loose, &mut oddities),
+        };
+        let mut object = conformed.map_err(|why| invalid(why.to_string()))?;
         request.tolerate(&oddities).map_err(invalid)?;
+        request.served.require_type(request.endpoint, &object, true)?;
         let patched = AnyObject::of(&object);
         if !["", type_meta.kind].contains(&patched.kind())
             || !["", type_meta.api_version].contains(&patched.api_version())

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use coracle_api::{AnyObject, AnyObjectDraft};
 use coracle_kinds::{Action, Problems, UpdateRules};
+use coracle_merge::Writer;
 use coracle_object::{Map, Problem, Reason, Status};
 use coracle_policy::rbac::{self, Access, Target};
 use coracle_store::Object;
@@ -17,9 +18,16 @@ pub(super) enum Edit<'a> {
     Patch(&'a Patch),
 }
 
+impl Edit<'_> {
+    fn is_apply(&self) -> bool {
+        matches!(self, Self::Patch(patch) if patch.is_apply())
+    }
+}
+
 impl Registry {
     /// `object` must conform to the endpoint's record.
     pub async fn update(&self, request: &Request<'_>, mut object: Map) -> Result<Written, Status> {
+        request.served.require_type(request.endpoint, &object, false)?;
         request.endpoint.type_.label(&mut object);
         metadata::place(request, &mut object)?;
         metadata::drop_repeated_owners(request, &mut object);
@@ -59,7 +67,7 @@ impl Registry {
     }
 
     /// The new object with its defaults and owners.
-    fn edited(
+    async fn edited(
         &self,
         request: &Request<'_>,
         edit: &Edit<'_>,
@@ -67,14 +75,19 @@ impl Registry {
         old: Option<&Map>,
     ) -> Result<Map, Status> {
         let (served, writer) = (request.served, self.writer(request, rules.scope()));
-        let sent = match edit {
-            Edit::Replace(object) => (*object).clone(),
-            Edit::Patch(patch) => patch.apply(request, old.map(|old| served.as_served(old)).as_ref(), &writer)?,
-        };
-        let mut object = receive(served, sent)?;
-        if !matches!(edit, Edit::Patch(patch) if patch.is_apply()) {
-            record_owner(served, old, &mut object, &writer);
-        }
+        let edited = self.with_versions(served, edit.is_apply(), |versions| {
+            let writer = Writer { versions, ..writer };
+            let sent = match edit {
+                Edit::Replace(object) => (*object).clone(),
+                Edit::Patch(patch) => patch.apply(request, old.map(|old| served.as_served(old)).as_ref(), &writer)?,
+            };
+            let mut object = receive(served, sent)?;
+            if !edit.is_apply() {
+                record_owner(served, old, &mut object, &writer);
+            }
+            Ok(object)
+        });
+        let mut object = edited.await?;
         if let Edit::Patch(_) = edit {
             // Only now, as upstream does: a patch that repeats an owner reference comes to own it.
             metadata::drop_repeated_owners(request, &mut object);
@@ -96,7 +109,7 @@ impl Registry {
             rbac::Resource { group, resource, subresource: "", namespace: request.namespace, name: request.name };
         self.authorize(request.user, &Access { verb: "create", target: Target::Resource(target) })?;
 
-        let mut object = self.edited(request, edit, &*served.update, None)?;
+        let mut object = self.edited(request, edit, &*served.update, None).await?;
         if let uid @ [_, ..] = AnyObject::of(&object).metadata().uid().as_bytes() {
             let uid = String::from_utf8_lossy(uid);
             return Err(request.conflict(format_args!("uid mismatch: there is no object with the uid {uid}")));
@@ -114,8 +127,8 @@ impl Registry {
         rules: &dyn UpdateRules,
         stored: &Arc<Object>,
     ) -> Result<Option<Reply>, Status> {
-        let old = request.served.decode(stored)?;
-        let mut object = self.edited(request, edit, rules, Some(&old))?;
+        let old = self.load(request.served, stored).await?;
+        let mut object = self.edited(request, edit, rules, Some(&old)).await?;
         let attempt = Attempt::new(self, request, Operation::Update, Some(&old));
         attempt.mutate(Some(&mut object)).await?;
         check_version(request, &object, stored)?;
@@ -151,6 +164,7 @@ impl Registry {
         self.validate_by_hook(request, object, Some(old), &mut problems);
         rules.validate(object, old, &mut problems);
         refuse_if_any(request, object, &problems)?;
+        problems.excused().iter().for_each(|problem| request.warn(problem));
         rules.warn(object, old, &mut request.warnings.lock());
         served.rules.finish(object);
         Ok(())
@@ -195,7 +209,7 @@ fn is_released(served: &Served, object: &Map, old: &Map) -> bool {
 pub(super) fn check_version(request: &Request<'_>, object: &Map, stored: &Object) -> Result<(), Status> {
     let stated = *AnyObject::of(object).metadata().resource_version();
     match if stated.is_empty() { Ok(0) } else { stated.parse() } {
-        Ok(0) if request.served.resource.requires_version => {
+        Ok(0) if request.served.resource.requires_version && request.endpoint.type_ == request.served.type_ => {
             let problem = Problem::invalid("metadata.resourceVersion", 0, "must be specified for an update");
             Err(Status::invalid(request.served.qualified_resource(), request.name, &[problem]))
         }

@@ -82,7 +82,9 @@ impl Api {
     }
 
     fn get<S: Shape>(&self, name: &str) -> Option<Draft<S>> {
-        self.registry.get(&self.request::<S>(name), 0).ok().map(|reply| Draft::from_map(self.decode::<S>(reply)))
+        at_once(self.registry.get(&self.request::<S>(name), 0))
+            .ok()
+            .map(|reply| Draft::from_map(self.decode::<S>(reply)))
     }
 
     async fn create<S: Shape>(&self, yaml: &str) -> Result<Draft<S>, Status> {
@@ -116,3 +118,8 @@ fn code<T>(result: Result<T, Status>) -> u16 {
 const POD: &str = "{metadata: {name: p}, spec: {containers: [{name: c, image: i}]}}";
 const DEPLOYMENT: &str = "{metadata: {name: web}, spec: {selector: {matchLabels: {a: b}}, \
     template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}}}}";
+
+/// A read waits only for a conversion webhook.
+fn at_once<T>(read: impl Future<Output = T>) -> T {
+    futures_util::FutureExt::now_or_never(read).unwrap()
+}

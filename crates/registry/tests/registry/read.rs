@@ -6,7 +6,7 @@ use coracle_api::meta::v1::DeleteOptionsDraft;
 use coracle_object::{Reason, Status};
 use coracle_registry::{EventType, Filter, Freshness, ListOptions, Listing, Patch, WatchStart};
 
-use crate::{Api, POD, code};
+use crate::{Api, POD, at_once, code};
 
 fn options<S: Shape>(api: &Api, labels: &str, fields: &str) -> Result<ListOptions, Status> {
     let filter = Filter::new(api.catalog.of::<S>(), "default", labels.parse().unwrap(), fields.parse().unwrap())?;
@@ -15,7 +15,7 @@ fn options<S: Shape>(api: &Api, labels: &str, fields: &str) -> Result<ListOption
 
 fn page(api: &Api, token: &str) -> Result<Listing, Status> {
     let options = ListOptions { limit: Some(2), continue_token: token.into(), ..options::<ConfigMap>(api, "", "")? };
-    api.registry.list(api.catalog.of::<ConfigMap>(), &options)
+    at_once(api.registry.list(api.catalog.of::<ConfigMap>(), &options))
 }
 
 fn names(listing: &Listing) -> String {
@@ -67,7 +67,8 @@ async fn selectors_choose_what_is_listed_and_deleted() {
         api.create::<Pod>(&pod).await.unwrap();
     }
     let list = |labels, fields| {
-        options::<Pod>(&api, labels, fields).and_then(|options| api.registry.list(api.catalog.of::<Pod>(), &options))
+        options::<Pod>(&api, labels, fields)
+            .and_then(|options| at_once(api.registry.list(api.catalog.of::<Pod>(), &options)))
     };
     let cases = [
         ("!tier", "", "bc"),
@@ -96,7 +97,8 @@ async fn a_watch_sees_objects_enter_and_leave_its_selector() {
     };
     label("a", "gold").await;
     let filter = options::<ConfigMap>(&api, "tier in (gold, tin)", "").unwrap().filter;
-    let mut watching = api.registry.watch(api.catalog.of::<ConfigMap>(), filter, WatchStart::WithState(0)).unwrap();
+    let mut watching =
+        api.registry.watch(api.catalog.of::<ConfigMap>(), filter, WatchStart::WithState(0)).await.unwrap();
     for (name, tier) in [("b", "lead"), ("b", "gold"), ("b", "tin"), ("a", "lead")] {
         label(name, tier).await;
     }

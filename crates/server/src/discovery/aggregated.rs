@@ -38,19 +38,22 @@ fn resource(served: &Served) -> APIResourceDiscoveryDraft {
     for endpoint in &served.endpoints {
         if endpoint.subresource.is_empty() {
             entry.response_kind().set(response_kind(served, endpoint));
-            entry.verbs().extend(verbs(endpoint));
+            entry.verbs().extend(verbs(served, endpoint));
         } else {
             let part = entry.subresources().append();
             part.subresource().set(endpoint.subresource);
             part.response_kind().set(response_kind(served, endpoint));
-            part.verbs().extend(verbs(endpoint));
+            part.verbs().extend(verbs(served, endpoint));
         }
     }
     entry
 }
 
 fn response_kind(served: &Served, endpoint: &Endpoint) -> GroupVersionKindDraft {
-    let (group, version) = foreign_group_version(served, endpoint);
+    let (group, version) = match foreign_group_version(served, endpoint) {
+        ("", "") if served.is_custom() => (served.group(), served.version()),
+        foreign => foreign,
+    };
     GroupVersionKindDraft::build(|kind| {
         kind.group().set(group);
         kind.version().set(version);

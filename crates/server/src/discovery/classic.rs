@@ -65,7 +65,7 @@ fn resource(served: &Served, endpoint: &Endpoint) -> APIResourceDraft {
     entry.group().set(group);
     entry.version().set(version);
     entry.kind().set(endpoint.type_.meta().kind);
-    entry.verbs().extend(verbs(endpoint));
+    entry.verbs().extend(verbs(served, endpoint));
     if !endpoint.subresource.is_empty() {
         entry.name().set(format!("{}/{}", served.plural(), endpoint.subresource));
         return entry;
@@ -75,7 +75,7 @@ fn resource(served: &Served, endpoint: &Endpoint) -> APIResourceDraft {
     entry.short_names().extend(&served.names.short_names);
     entry.categories().extend(&served.names.categories);
     if served.resource.nature == Nature::Stored {
-        entry.storage_version_hash().set(version_hash(served.hub().meta()));
+        entry.storage_version_hash().set(version_hash(served.storage_type()));
     }
     entry
 }

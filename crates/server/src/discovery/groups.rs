@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 
+use coracle_kinds::maturity;
 use coracle_registry::{Catalog, Served};
 
 use crate::aggregation::Remote;
@@ -31,13 +32,17 @@ impl Group<'_> {
 }
 
 impl GroupVersion<'_> {
+    pub(crate) fn is_built_in(&self) -> bool {
+        self.kinds.iter().any(|served| !served.is_custom())
+    }
+
     pub(crate) fn path(&self) -> String {
         format!("{}/{}", if self.group.is_empty() { "/api" } else { "/apis" }, self.api_version)
     }
 }
 
 pub(crate) fn groups(catalog: &Catalog) -> Vec<Group<'_>> {
-    let mut kinds: Vec<&Served> = catalog.all().iter().map(|served| &**served).collect();
+    let mut kinds: Vec<&Served> = catalog.all().map(|served| &**served).collect();
     kinds.sort_by_cached_key(|&served| {
         let (group, version) = (served.group(), served.version());
         (Reverse(priority(group)), group, Reverse(maturity(version)), version, served.plural())
@@ -80,37 +85,10 @@ pub(super) fn priority(group: &str) -> u16 {
     }
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Stage {
-    Alpha,
-    Beta,
-    Stable,
-}
-
-/// `v2beta1` is `(Beta, 2, 1)`. A name of any other form ranks below them all.
-pub(super) fn maturity(version: &str) -> Option<(Stage, u64, u64)> {
-    let numbers = version.strip_prefix('v')?;
-    let (stage, (major, minor)) = match (numbers.split_once("alpha"), numbers.split_once("beta")) {
-        (Some(parts), _) => (Stage::Alpha, parts),
-        (_, Some(parts)) => (Stage::Beta, parts),
-        _ => (Stage::Stable, (numbers, "0")),
-    };
-    Some((stage, major.parse().ok()?, minor.parse().ok()?))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::testing::catalog;
-
-    #[test]
-    fn stable_versions_come_before_newer_ones_that_are_not() {
-        let want = ["v10", "v2", "v1", "v11beta2", "v3beta10", "v3beta2", "v12alpha1", "v1alpha2", "foo1", "v1beta"];
-        let mut versions = want;
-        versions.reverse();
-        versions.sort_by_key(|version| (Reverse(maturity(version)), *version));
-        assert_eq!(versions, want);
-    }
 
     #[test]
     fn groups_are_in_upstreams_order_and_hold_every_kind_once() {
@@ -119,7 +97,7 @@ mod tests {
         assert!(groups.iter().map(|group| group.name).filter(|name| want.contains(name)).eq(want));
         let versions = || groups.iter().flat_map(|group| &group.versions);
         assert!(versions().all(|version| version.kinds.is_sorted_by_key(|served| served.plural())));
-        assert_eq!(versions().map(|version| version.kinds.len()).sum::<usize>(), catalog.all().len());
+        assert_eq!(versions().map(|version| version.kinds.len()).sum::<usize>(), catalog.all().count());
     }
 
     #[test]

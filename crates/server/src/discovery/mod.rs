@@ -12,7 +12,7 @@ use coracle_api::{Draft, Shape};
 use coracle_object::json::{self, Indenter};
 use coracle_object::protobuf::{self, TypeMeta};
 use coracle_object::{Status, Value, map};
-use coracle_registry::{Catalog, Endpoint, Served};
+use coracle_registry::{Catalog, Endpoint, Served, Verb};
 pub(crate) use groups::{Group, GroupVersion, groups};
 use http::request::Parts;
 use http::{HeaderValue, header};
@@ -104,8 +104,15 @@ fn foreign_group_version<'a>(served: &Served, endpoint: &'a Endpoint) -> (&'a st
     }
 }
 
-fn verbs(endpoint: &Endpoint) -> impl Iterator<Item = &'static str> {
-    endpoint.verbs.iter().map(|verb| verb.name())
+/// Upstream lists a custom kind's in an order of their own, and fewer once its definition is being deleted.
+fn verbs(served: &Served, endpoint: &Endpoint) -> Vec<&'static str> {
+    use Verb::{Create, Delete, DeleteCollection, Get, List, Patch, Update, Watch};
+    let verbs: &[Verb] = match endpoint.subresource {
+        "" if served.is_terminating() => &[Delete, DeleteCollection, Get, List, Watch],
+        "" if served.is_custom() => &[Delete, DeleteCollection, Get, List, Patch, Create, Update, Watch],
+        _ => &endpoint.verbs,
+    };
+    verbs.iter().map(|verb| verb.name()).collect()
 }
 
 #[cfg(test)]

@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::groups::{Group, GroupVersion, maturity, priority};
+use coracle_kinds::maturity;
+
+use super::groups::{Group, GroupVersion, priority};
 use crate::aggregation::Remote;
 
 pub(super) fn merged<'a>(mut groups: Vec<Group<'a>>, remotes: &'a [Remote]) -> Vec<Group<'a>> {

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use coracle_api::Shape;
-use coracle_api::meta::v1::shape::ListMeta;
+use coracle_api::meta::v1::shape::{ListMeta, ObjectMeta};
 use coracle_kinds::Type;
+use coracle_kinds::custom::CustomType;
 use coracle_object::protobuf::{Content, Layout, TypeMeta};
 use coracle_object::schema::{Field, Identity, Link, Record};
 use coracle_object::{Map, Schema, Text, Value, json, map, text};
 
+use super::custom;
 use super::dialect::Dialect;
 
 /// A schema that has a name, and that others refer to by it.
@@ -16,6 +18,8 @@ use super::dialect::Dialect;
 pub(super) enum Definition {
     Record(Link<Record>),
     ListOf(TypeMeta<'static>, &'static Record),
+    Custom(CustomType),
+    CustomList(CustomType),
     Quantity,
     IntOrText,
     Time(&'static str),
@@ -37,12 +41,14 @@ impl Definition {
     pub(super) fn of(type_: &Type) -> Self {
         match type_ {
             Type::BuiltIn(_, record) => (*record).into(),
+            Type::Custom(custom) => Self::Custom(custom.clone()),
         }
     }
 
     pub(super) fn list_of(type_: &Type) -> Self {
         match type_ {
             Type::BuiltIn(meta, record) => Self::ListOf(*meta, record),
+            Type::Custom(custom) => Self::CustomList(custom.clone()),
         }
     }
 
@@ -74,6 +80,8 @@ impl Definition {
                         pending.extend(record.fields.iter().filter_map(|field| Self::within(&field.schema)));
                     }
                     Self::ListOf(_, record) => pending.extend([*record, ListMeta::RECORD].map(Self::from)),
+                    Self::Custom(_) => pending.push(ObjectMeta::RECORD.into()),
+                    Self::CustomList(custom) => pending.extend([Self::Custom(custom.clone()), ListMeta::RECORD.into()]),
                     _ => {}
                 }
                 definition
@@ -86,6 +94,8 @@ impl Definition {
         Text::new_static(match self {
             Self::Record(record) => record.name,
             Self::ListOf(_, record) => return text!("{}List", record.name),
+            Self::Custom(custom) => return custom::name(custom, custom.kind()),
+            Self::CustomList(custom) => return custom::name(custom, custom.list_kind()),
             Self::Quantity => "io.k8s.apimachinery.pkg.api.resource.Quantity",
             Self::IntOrText => "io.k8s.apimachinery.pkg.util.intstr.IntOrString",
             Self::Time(name) | Self::AnyObject(name) | Self::Anything(name) => name,
@@ -102,6 +112,8 @@ impl Definition {
         match (self, dialect) {
             (Self::Record(record), _) => spell_record(record, dialect),
             (Self::ListOf(type_meta, record), _) => spell_list(record, *type_meta, dialect),
+            (Self::Custom(custom), _) => custom::spell(custom, dialect),
+            (Self::CustomList(custom), _) => custom::spell_list(custom, dialect),
             (Self::Quantity, Dialect::V2) => map! { "type": "string" },
             (Self::Quantity, Dialect::V3) => map! { "oneOf": one_of(["string", "number"]) },
             (Self::IntOrText, Dialect::V2) => map! { "type": "string", "format": "int-or-string" },
@@ -235,7 +247,7 @@ fn spell_member(schema: &Schema, choices: &[&str], dialect: Dialect) -> Map {
 }
 
 /// In v3 all that stands beside a `$ref` is ignored, so the reference goes one level down.
-fn open_to_siblings(spelled: Map) -> Map {
+pub(super) fn open_to_siblings(spelled: Map) -> Map {
     if spelled.contains_key("$ref") {
         map! { "allOf": Value::from_iter([spelled]) }
     } else {

@@ -2,7 +2,7 @@
 //!
 //! The messages mirror the JSON, so a table says where each key goes. It has the keys that our documents use.
 
-use coracle_object::protobuf::wire::{put_bytes, put_int, put_message};
+use coracle_object::protobuf::wire::{put_bytes, put_float, put_int, put_message};
 use coracle_object::{Map, Value, json};
 
 pub(super) const CONTENT_TYPE: &str = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf";
@@ -25,8 +25,9 @@ struct Message {
 
 #[derive(Clone, Copy)]
 enum Content {
-    /// Text or a flag.
+    /// Text, an integer or a flag.
     Plain,
+    Double,
     /// Any value, as YAML inside a message.
     Any,
     Message(&'static Message),
@@ -34,11 +35,12 @@ enum Content {
     Inside(u32, &'static Content),
     /// A map, as a message that repeats this field with each name and value.
     Named(u32, &'static Content),
+    SchemaOrFlag,
     /// One of three messages, according to its `in`.
     Parameter,
 }
 
-use Content::{Any, Inside, Named, Plain};
+use Content::{Any, Double, Inside, Named, Plain};
 
 static DOCUMENT: Message = Message {
     fields: &[
@@ -124,10 +126,23 @@ static SCHEMA: Message = Message {
     fields: &[
         ("$ref", 1, Plain),
         ("format", 2, Plain),
+        ("title", 3, Plain),
         ("description", 4, Plain),
+        ("multipleOf", 6, Double),
+        ("maximum", 7, Double),
+        ("exclusiveMaximum", 8, Plain),
+        ("minimum", 9, Double),
+        ("exclusiveMinimum", 10, Plain),
+        ("maxLength", 11, Plain),
+        ("minLength", 12, Plain),
+        ("pattern", 13, Plain),
+        ("maxItems", 14, Plain),
+        ("minItems", 15, Plain),
+        ("maxProperties", 17, Plain),
+        ("minProperties", 18, Plain),
         ("required", 19, Plain),
         ("enum", 20, Any),
-        ("additionalProperties", 21, Inside(1, &Content::Message(&SCHEMA))),
+        ("additionalProperties", 21, Content::SchemaOrFlag),
         ("type", 22, Inside(1, &Plain)),
         ("items", 23, Inside(1, &Content::Message(&SCHEMA))),
         ("properties", 25, Named(1, &Content::Message(&SCHEMA))),
@@ -165,8 +180,11 @@ fn write_one(number: u32, content: Content, value: &Value, out: &mut Vec<u8>) {
     match content {
         Plain => match value.as_str() {
             Some(text) => put_bytes(number, text.as_bytes(), out),
-            None => put_int(number, i64::from(value.as_bool() == Some(true)), out),
+            None => put_int(number, value.as_int().unwrap_or(i64::from(value.as_bool() == Some(true))), out),
         },
+        Double => put_float(number, value.as_float().unwrap_or_default(), out),
+        Content::SchemaOrFlag if value.as_bool().is_some() => write_one(number, Inside(2, &Plain), value, out),
+        Content::SchemaOrFlag => put_message(number, out, |out| write_one(1, Content::Message(&SCHEMA), value, out)),
         // JSON is YAML.
         Any => put_message(number, out, |out| put_bytes(2, &json::to_vec(value), out)),
         Content::Message(message) => put_message(number, out, |out| write_fields(message, map, out)),

@@ -3,6 +3,7 @@
 //! No document is kept. The catalog gives `paths`, those mention `definitions`, and a `document` spells both in its
 //! `dialect` a chunk at a time, as the client takes it. Clients cache them by tags that are known without all that.
 
+mod custom;
 mod definitions;
 mod descriptions;
 mod dialect;

@@ -22,7 +22,8 @@ pub(super) enum Page<'a> {
 impl<'a> Page<'a> {
     pub(super) fn all(groups: &'a [Group<'a>]) -> Vec<Self> {
         let versions = groups.iter().flat_map(|group| &group.versions).map(Self::GroupVersion);
-        [Self::Release, Self::GroupList].into_iter().chain(groups.iter().map(Self::Group)).chain(versions).collect()
+        let built_in = groups.iter().filter(|group| group.versions.iter().any(GroupVersion::is_built_in));
+        [Self::Release, Self::GroupList].into_iter().chain(built_in.map(Self::Group)).chain(versions).collect()
     }
 
     /// Where the part itself is served.
@@ -38,6 +39,7 @@ impl<'a> Page<'a> {
     pub(super) fn paths(self) -> Vec<Path> {
         let mut paths = vec![Path::new(format!("{}/", self.path()), Vec::new(), vec![self.own_operation()])];
         if let Self::GroupVersion(version) = self {
+            paths.retain(|_| version.is_built_in());
             let names = Names::of(version.group, version.version);
             paths.extend(version.kinds.iter().flat_map(|served| paths::of(served, &version.path(), &names)));
         }
@@ -99,9 +101,14 @@ pub(super) fn tag(pages: &[Page<'_>]) -> EntityTag {
     for page in pages {
         let Page::GroupVersion(version) = page else { continue };
         for served in &version.kinds {
-            facts.extend([served.plural(), if served.resource.namespaced { "Namespaced" } else { "Cluster" }]);
+            facts.extend([
+                served.plural(),
+                &served.edition,
+                &served.names.list_kind,
+                if served.resource.namespaced { "Namespaced" } else { "Cluster" },
+            ]);
             for endpoint in &served.endpoints {
-                facts.extend([endpoint.subresource, endpoint.type_.record().name]);
+                facts.extend([endpoint.subresource, endpoint.type_.meta().kind]);
                 facts.extend(endpoint.verbs.iter().map(|verb| verb.name()));
             }
         }

@@ -13,6 +13,7 @@ use super::pages::Names;
 use super::parameters::Parameter;
 
 const ON_AN_OBJECT: [Verb; 4] = [Verb::Get, Verb::Update, Verb::Delete, Verb::Patch];
+const CUSTOM_MEDIA: MediaTypes = &["application/json", "application/yaml"];
 const TEXT_MEDIA: MediaTypes =
     &["text/plain", "application/json", "application/yaml", "application/vnd.kubernetes.protobuf"];
 
@@ -98,7 +99,25 @@ impl Site<'_> {
     }
 
     fn operations(&self, verbs: &[Verb]) -> Vec<Operation> {
-        verbs.iter().filter(|verb| self.endpoint.verbs.contains(verb)).map(|verb| self.operation(*verb)).collect()
+        let verbs = verbs.iter().filter(|verb| self.endpoint.verbs.contains(verb));
+        if !self.served.is_custom() {
+            return verbs.map(|verb| self.operation(*verb)).collect();
+        }
+        verbs.filter(|verb| **verb != Verb::Watch).map(|verb| self.custom_operation(*verb)).collect()
+    }
+
+    /// Upstream's documents give these no protobuf, and call even a Scale's by the kind that it is of.
+    fn custom_operation(&self, verb: Verb) -> Operation {
+        let mut usual = self.operation(verb);
+        if verb == Verb::DeleteCollection {
+            (usual.parameters, usual.body) = (self.outline(Verb::List).parameters, None);
+        }
+        Operation {
+            action: usual.action.as_ref().map(|(action, _)| (*action, self.served.type_.clone())),
+            consumes: if verb == Verb::Patch { Patch::media_types(self.served) } else { CUSTOM_MEDIA },
+            produces: CUSTOM_MEDIA,
+            ..usual
+        }
     }
 
     /// An operation with its names and its query, that takes nothing and returns the endpoint's kind.

@@ -54,19 +54,28 @@ impl Presenter {
         metadata.remaining_item_count().set(listing.remaining.map(|count| count as i64));
         let metadata = protobuf::to_vec(&metadata.into_map(), shape::ListMeta::RECORD);
         let item_type = self.type_meta(self.is_whole());
-        let kind = if self.table.is_some() { "Table".to_owned() } else { format!("{}List", item_type.kind) };
+        let kind = match self.form.aspect {
+            Aspect::Table => "Table",
+            Aspect::Whole => &self.served.names.list_kind,
+            Aspect::Metadata | Aspect::MetadataList => shape::PartialObjectMetadataList::TYPE.kind,
+        };
 
         if self.form.media == Media::Protobuf {
             let mut length = wire::field_length(METADATA, metadata.len());
             for item in &listing.items {
                 length += wire::field_length(ITEMS, self.message(item, item.revision(), self.is_whole())?.length());
             }
-            protobuf::wrap_prefix(TypeMeta { kind: &kind, ..item_type }, length, out);
+            protobuf::wrap_prefix(TypeMeta { kind, ..item_type }, length, out);
             wire::put_bytes(METADATA, &metadata, out);
             return Ok(());
         }
         out.extend(format!(r#"{{"kind":"{kind}","apiVersion":"{}","metadata":"#, item_type.api_version).bytes());
+        let start = out.len();
         json::transcode(&metadata, shape::ListMeta::RECORD, None, out).map_err(Status::internal)?;
+        if self.served.is_custom() && self.is_whole() && listing.continue_token.is_empty() {
+            // Upstream states even an empty token for a custom kind. There is always a resourceVersion to follow it.
+            out.splice(start + 1..start + 1, *br#""continue":"","#);
+        }
         if self.table.is_some() {
             self.headings(true, out);
         }

@@ -7,6 +7,7 @@ mod table;
 use std::sync::Arc;
 
 use coracle_api::Shape;
+use coracle_api::autoscaling::v1::shape::Scale;
 use coracle_api::meta::v1::shape::PartialObjectMetadata;
 use coracle_object::json::{self, Indenter};
 use coracle_object::protobuf::{self, TypeMeta};
@@ -44,6 +45,9 @@ impl Presenter {
     pub(crate) fn reply(mut self, code: u16, reply: Reply) -> Result<Response, Status> {
         let object = match reply {
             Reply::Object(object) => object,
+            Reply::Value(type_, scale) if type_.is::<Scale>() && self.table.is_some() => {
+                return finish(code, self.form, self.table_of_scale(&scale));
+            }
             Reply::Value(type_, value) => return value_response(code, self.form, type_.meta(), type_.record(), &value),
         };
         if self.form.aspect == Aspect::MetadataList {
@@ -103,8 +107,10 @@ impl Presenter {
         self.scratch.clear();
         self.scratch.reserve(object.body().len() + 32);
         self.message(object, revision, is_whole)?.write(&mut self.scratch);
-        let record = if is_whole { self.served.type_.record() } else { PartialObjectMetadata::RECORD };
-        json::transcode(&self.scratch, record, is_typed.then(|| self.type_meta(is_whole)), out)
+        if is_whole {
+            return self.served.write_json(&self.scratch, is_typed, out);
+        }
+        json::transcode(&self.scratch, PartialObjectMetadata::RECORD, is_typed.then(|| self.type_meta(false)), out)
             .map_err(Status::internal)
     }
 }

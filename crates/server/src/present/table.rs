@@ -1,7 +1,12 @@
 //! Objects as rows, for `kubectl get`.
 
+use coracle_api::Shape;
+use coracle_api::autoscaling::v1::{Scale, shape};
 use coracle_clock::Clock;
-use coracle_object::{Status, Value, json, map};
+use coracle_kinds::table::age;
+use coracle_merge::json_form;
+use coracle_object::protobuf::TypeMeta;
+use coracle_object::{Map, Status, Value, json, map};
 use coracle_store::{Object, Revision};
 
 use super::Presenter;
@@ -47,6 +52,38 @@ impl Presenter {
         self.row(object, revision, out)?;
         out.extend_from_slice(b"]}");
         Ok(())
+    }
+
+    /// A Scale is not stored, and so has no kind to ask for its row.
+    pub(super) fn table_of_scale(&self, scale: &Map) -> Vec<u8> {
+        let Some(Options { carries_whole, clock }) = &self.table else { return Vec::new() };
+        let (view, mut object) = (Scale::of(scale), json_form(shape::Scale::RECORD, scale));
+        let (name_format, age_type) = if self.served.is_custom() { ("name", "date") } else { ("", "string") };
+        let columns = [
+            ("Name", "string", name_format, "The object's name.", Value::from(view.metadata().name())),
+            ("Desired", "integer", "", "How many replicas are wanted.", view.spec().replicas().into()),
+            ("Available", "integer", "", "How many there are.", view.status().replicas().into()),
+            (
+                "Age",
+                age_type,
+                "",
+                "How long ago it was created.",
+                age(*view.metadata().creation_timestamp(), clock.now()).into(),
+            ),
+        ];
+        let headings = columns.iter().map(|(name, type_, format, description, _)| {
+            map! { "name": *name, "type": *type_, "format": *format, "description": *description, "priority": 0 }
+        });
+        if *carries_whole == Some(false) {
+            let TypeMeta { api_version, kind } = self.type_meta(false);
+            object = map! { "apiVersion": api_version, "kind": kind, "metadata": object.remove("metadata") };
+        }
+        let row = map! { "cells": Value::from_iter(columns.iter().map(|column| column.4.clone())), "object": carries_whole.map(|_| object) };
+        let table = map! {
+            "kind": "Table", "apiVersion": self.form.meta_version, "metadata": map! { "resourceVersion": view.metadata().resource_version() },
+            "columnDefinitions": Value::from_iter(headings), "rows": Value::from_iter([row]),
+        };
+        json::to_vec(&table.into())
     }
 
     pub(super) fn headings(&self, are_wanted: bool, out: &mut Vec<u8>) {

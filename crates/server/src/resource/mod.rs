@@ -10,12 +10,12 @@ use coracle_api::meta::v1::{DeleteOptionsDraft, shape};
 use coracle_kinds::{Nature, Type};
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::{Map, Reason, Status, names};
-use coracle_registry::{Catalog, Endpoint, Patch, Request, Served, Stated, Verb, Written};
+use coracle_registry::{Catalog, Endpoint, Patch, Reply, Request, Served, Stated, Verb, Written};
 use http::header;
 
 use crate::body::{self, RequestBody};
 use crate::handle::{Call, method_not_allowed};
-use crate::negotiate::{Form, essence};
+use crate::negotiate::{Form, Media, essence};
 use crate::present::Presenter;
 use crate::response::{self, Response};
 use crate::route::ResourceRoute;
@@ -30,6 +30,9 @@ impl Call<'_> {
         let Some(served) = catalog.by_resource(route.group, route.version, route.resource) else {
             return not_served(&catalog, route.group);
         };
+        if served.is_custom() && !has_right_scope(served, route) {
+            return Ok(response::no_such_page());
+        }
         let (endpoint, verb) = resolve(served, route)?;
         let [field_manager, field_validation] = ["fieldManager", "fieldValidation"].map(|name| self.query.text(name));
         let stated = Stated { field_manager, field_validation };
@@ -42,11 +45,11 @@ impl Call<'_> {
         if endpoint.is_connection() {
             return Ok(self.connect(request).await);
         }
-        let presenter = Presenter::new(self, served, Form::negotiate(self.head, self.query)?)?;
+        let presenter = Presenter::new(self, served, Form::negotiate_for(self.head, self.query, &endpoint.type_)?)?;
         let mut response = match verb {
-            Verb::Get => presenter.reply(200, registry.get(&request, self.revision(Reason::Unknown)?)?),
-            Verb::List => presenter.list(registry.list(served, &self.list_options(&request)?)?),
-            Verb::Watch => self.watch(served, &request, presenter),
+            Verb::Get => presenter.reply(200, registry.get(&request, self.revision(Reason::Unknown)?).await?),
+            Verb::List => presenter.list(registry.list(served, &self.list_options(&request)?).await?),
+            Verb::Watch => self.watch(served, &request, presenter).await,
             _ => {
                 let (mut request, body) = (request, body.read().await?);
                 let result = self.write(verb, &mut request, &body, presenter).await;
@@ -81,8 +84,8 @@ impl Call<'_> {
             }
             Verb::Patch => {
                 let media_type = essence(self.header(header::CONTENT_TYPE));
-                if !Patch::MEDIA_TYPES.contains(&media_type) {
-                    return Err(body::unsupported_media(&Patch::MEDIA_TYPES.join(", ")));
+                if !Patch::media_types(request.served).contains(&media_type) {
+                    return Err(body::unsupported_media(&Patch::media_types(request.served).join(", ")));
                 }
                 self.read_write_options(request, "PatchOptions", Some(media_type))?;
                 registry
@@ -97,17 +100,34 @@ impl Call<'_> {
                 let options = self.delete_options(request, body)?;
                 let (reply, is_gone) = registry.delete(request, &options).await?;
                 let is_pending = !is_gone && options.view().orphan_dependents() == Some(false);
-                return presenter.reply(if is_pending { 202 } else { 200 }, reply);
+                return self.reply(request, if is_pending { 202 } else { 200 }, reply, presenter).await;
             }
         };
-        presenter.reply(if written.is_new { 201 } else { 200 }, written.reply)
+        self.reply(request, if written.is_new { 201 } else { 200 }, written.reply, presenter).await
+    }
+
+    async fn reply(
+        &self,
+        request: &Request<'_>,
+        code: u16,
+        reply: Reply,
+        presenter: Presenter,
+    ) -> Result<Response, Status> {
+        if let Some(object) = reply.object() {
+            self.server.registry.present_one(request.served, object).await?;
+        }
+        presenter.reply(code, reply)
     }
 
     fn object_in(&self, body: &[u8], request: &Request<'_>) -> Result<Map, Status> {
         let type_ = &request.endpoint.type_;
         let TypeMeta { api_version, kind } = type_.meta();
         let accepts = |stated: TypeMeta<'_>| request.endpoint.accepts(stated);
-        let decoded = body::decode(body, body::media_of(self.header(header::CONTENT_TYPE))?, type_, accepts);
+        let media = body::media_of(self.header(header::CONTENT_TYPE))?;
+        if media == Media::Protobuf && type_.message().is_none() {
+            return Err(body::unsupported_media(Media::WITHOUT_PROTOBUF));
+        }
+        let decoded = body::decode(body, media, type_, accepts);
         let tolerated = decoded.and_then(|(object, oddities)| request.tolerate(&oddities).map(|()| object));
         let version = api_version.rsplit('/').next().unwrap_or_default();
         tolerated.map_err(|why| {
@@ -132,14 +152,20 @@ impl Call<'_> {
     }
 }
 
-/// Upstream answers with a `Status` only inside a group that it has.
+/// Upstream answers with a `Status` only inside a built-in group.
 pub(crate) fn not_served(catalog: &Catalog, group: &str) -> Result<Response, Status> {
-    let is_known = catalog.all().iter().any(|served| served.group() == group);
+    let is_known = catalog.all().any(|served| served.group() == group && !served.is_custom());
     if is_known { Err(no_such_resource()) } else { Ok(response::no_such_page()) }
 }
 
 fn no_such_resource() -> Status {
     Status::new(Reason::NotFound, "the server could not find the requested resource")
+}
+
+/// Only a list or a watch may leave out the namespace of a kind that has them.
+fn has_right_scope(served: &Served, route: &ResourceRoute<'_>) -> bool {
+    let is_read_of_many = matches!(route.verb, Some(Verb::List | Verb::Watch));
+    if route.namespace.is_empty() { is_read_of_many || !served.resource.namespaced } else { served.resource.namespaced }
 }
 
 /// Checks that the URL has the shape that its kind and verb call for.

@@ -24,7 +24,7 @@ const DEFAULT_SECONDS: std::ops::Range<u64> = 1800..3600;
 const MOST_SECONDS: u64 = 365 * 24 * 3600;
 
 impl Call<'_> {
-    pub(super) fn watch(
+    pub(super) async fn watch(
         &self,
         served: &Arc<Served>,
         request: &Request<'_>,
@@ -39,7 +39,7 @@ impl Call<'_> {
         };
         let mut encoder = EventEncoder::new(presenter)?;
         let (media, content_type) = (encoder.media(), encoder.content_type());
-        let watching = match self.server.registry.watch(served, filter, start) {
+        let watching = match self.server.registry.watch(served, filter, start).await {
             Ok(watching) => watching,
             Err(status) => return self.send_events(media, content_type, stream::iter([encoder.error(&status)])),
         };

@@ -70,7 +70,11 @@ impl<'a> Subject<'a> {
 
     async fn convert(&self, version: &Served, object: Option<&Map>) -> Result<Value, Status> {
         let Some(object) = object else { return Ok(Value::Null) };
-        Ok(if self.is_whole() { version.as_served(object) } else { object.clone() }.into())
+        if !self.is_whole() {
+            return Ok(object.clone().into());
+        }
+        let Attempt { registry, request, .. } = self.attempt;
+        Ok(version.as_served(&registry.convert(request.served, object, version).await?).into())
     }
 
     /// With all that its JSON spells out, such as the `resources: {}` that a patch may point into.
@@ -89,6 +93,10 @@ impl<'a> Subject<'a> {
             return Err(Status::internal("a webhook may not change an object's apiVersion or kind"));
         }
         type_.label(&mut object);
-        if self.is_whole() { receive(version, object).map_err(Status::internal) } else { Ok(object) }
+        if !self.is_whole() {
+            return Ok(object);
+        }
+        let object = receive(version, object).map_err(Status::internal)?;
+        self.attempt.registry.convert(version, &object, self.attempt.request.served).await
     }
 }

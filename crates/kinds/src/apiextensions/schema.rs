@@ -1,0 +1,65 @@
+//! The schema of one version. Each stage assumes that those before it passed.
+
+use coracle_api::apiextensions::v1::JSONSchemaProps;
+use coracle_cel::Review;
+
+use super::{defaults, keywords, structural};
+use crate::Problems;
+
+/// With a status subresource, the status is judged apart from the rest. These would say something of both.
+const OF_THE_WHOLE: [&str; 22] = [
+    "$ref",
+    "$schema",
+    "additionalItems",
+    "additionalProperties",
+    "allOf",
+    "anyOf",
+    "default",
+    "definitions",
+    "dependencies",
+    "enum",
+    "id",
+    "maxProperties",
+    "minProperties",
+    "not",
+    "nullable",
+    "oneOf",
+    "patternProperties",
+    "x-kubernetes-embedded-resource",
+    "x-kubernetes-int-or-string",
+    "x-kubernetes-list-map-keys",
+    "x-kubernetes-list-type",
+    "x-kubernetes-map-type",
+];
+
+/// `is_new` is false for a schema that an update leaves as it was.
+pub(super) fn validate(root: JSONSchemaProps<'_>, has_status: bool, is_new: bool, problems: &mut Problems) {
+    let before = problems.len();
+    if has_status && !["", "object"].contains(&root.type_()) {
+        problems.invalid(root.type_(), "must be object at the root of a version with a status subresource");
+    } else if let Some(keyword) = OF_THE_WHOLE.iter().find(|keyword| has_status && root.as_map().contains_key(keyword))
+    {
+        let why = format_args!("may not have {keyword} at the root of a version with a status subresource");
+        problems.invalid(root.place(), why);
+    }
+    problems.forbid(root.nullable(), "nullable cannot be true at the root");
+
+    let unsupported = structural::unsupported_keyword(root);
+    let is_sound = unsupported.is_none()
+        && passes(problems, |problems| structural::validate(root, problems))
+        && passes(problems, |problems| defaults::validate(root, problems));
+    let known = problems.len();
+    keywords::validate(root, problems);
+    let (schema, path) = (&root.into(), &root.place().to_string());
+    let review = Review { schema, path, is_sound, problems: &problems.as_slice()[known..], is_unchanged: !is_new };
+    problems.extend(review.run());
+    if let Some(keyword) = unsupported.filter(|_| problems.len() == before) {
+        problems.invalid(root.place(), format_args!("{keyword} is not supported"));
+    }
+}
+
+fn passes(problems: &mut Problems, stage: impl FnOnce(&mut Problems)) -> bool {
+    let before = problems.len();
+    stage(problems);
+    problems.len() == before && before < Problems::LIMIT
+}

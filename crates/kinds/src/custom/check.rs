@@ -1,0 +1,307 @@
+//! Holds a value to the keywords of its schema. Operators' tests match on these messages, so they are upstream's.
+
+use std::fmt::Display;
+
+use coracle_object::{Map, Path, Problem, ProblemKind, Value};
+use foldhash::HashMap;
+
+use super::node::{Bound, Limits, Node, Others, Sizes};
+use crate::Problems;
+
+impl Node {
+    /// `place` is where the value stands. What is as it was in `old` is let through, so that a stricter schema does
+    /// not keep an object from being updated.
+    pub(crate) fn check(&self, value: &Value, old: Option<&Value>, place: &str, problems: &mut Problems) {
+        let mut checker = Checker { place, problems: Vec::new(), effort: 0 };
+        checker.unless_unchanged(self, value, old, Path::Root);
+        problems.extend(checker.problems);
+    }
+
+    /// For each item of a list with keys, the old item with the same key. Other lists' items have no counterparts.
+    fn counterparts<'a>(&self, old: Option<&'a Value>) -> impl Fn(&Value) -> Option<&'a Value> {
+        let items = old.and_then(Value::as_list).unwrap_or_default();
+        let by_key: HashMap<_, _> =
+            items.iter().rev().filter_map(|item| Some((self.key_of(item)?.to_string(), item))).collect();
+        move |item| if by_key.is_empty() { None } else { by_key.get(&self.key_of(item)?.to_string()).copied() }
+    }
+
+    /// Upstream finds a map unchanged only if the schema has all its keys.
+    fn is_unchanged(&self, new: &Value, old: &Value) -> bool {
+        match (new, old, self.items.as_deref()) {
+            (Value::Map(new), Value::Map(old), _) => {
+                let is_same = |(key, value)| Some(self.under(key)?.is_unchanged(value, old.get(key)?));
+                new.len() == old.len() && new.iter().all(|(key, value)| is_same((key.as_str(), value)) == Some(true))
+            }
+            (Value::List(items), Value::List(old_items), Some(node)) if self.key_of(&Value::Null).is_some() => {
+                let counterpart = self.counterparts(Some(old));
+                items.len() == old_items.len()
+                    && items.iter().all(|item| counterpart(item).is_some_and(|old| node.is_unchanged(item, old)))
+            }
+            _ => new == old,
+        }
+    }
+}
+
+struct Checker<'a> {
+    place: &'a str,
+    problems: Vec<Problem>,
+    /// How much has been looked at. Of branches that all fail, the one that got furthest is reported.
+    effort: usize,
+}
+
+impl Checker<'_> {
+    fn field(&self, path: Path<'_>) -> String {
+        match (self.place, path) {
+            ("", Path::Root) => "<nil>".to_owned(),
+            (place, Path::Root) => place.to_owned(),
+            ("", _) => path.to_string(),
+            (place, _) => format!("{place}.{path}"),
+        }
+    }
+
+    #[cold]
+    fn report(&mut self, kind: ProblemKind, path: Path<'_>, value: Option<Value>, detail: impl Display) {
+        if self.problems.len() < Problems::LIMIT {
+            let (field, value) = (self.field(path), value.map(Problem::abridge));
+            self.problems.push(Problem { kind, field, value, detail: detail.to_string() });
+        }
+    }
+
+    fn invalid(&mut self, path: Path<'_>, value: impl Into<Value>, why: impl Display) {
+        self.report(ProblemKind::Invalid, path, Some(value.into()), format_args!("{path} in body {why}"));
+    }
+
+    fn mistyped(&mut self, path: Path<'_>, wanted: &str, found: &str) {
+        let why =
+            format_args!("{path} in body must be of type {wanted}: {:?}", &found[..found.floor_char_boundary(256)]);
+        self.report(ProblemKind::TypeInvalid, path, Some(found.into()), why);
+    }
+
+    /// Upstream gives these no field of their own.
+    fn unplaced(&mut self, why: impl Display) {
+        self.report(ProblemKind::Invalid, Path::Root, Some("".into()), why);
+    }
+
+    fn unless_unchanged(&mut self, node: &Node, value: &Value, old: Option<&Value>, path: Path<'_>) {
+        let before = self.problems.len();
+        self.value(node, value, old, path);
+        if self.problems.len() > before && old.is_some_and(|old| node.is_unchanged(value, old)) {
+            self.problems.truncate(before);
+        }
+    }
+
+    fn value(&mut self, node: &Node, value: &Value, old: Option<&Value>, path: Path<'_>) {
+        self.effort += 1;
+        self.type_(node, value, path);
+        let limits = node.limits.as_deref();
+        if let Some(limits) = limits.filter(|_| !value.is_null()) {
+            self.branches(limits, value, old, path);
+        }
+        match (value, limits) {
+            (Value::Map(map), _) => self.map(node, map, old, path),
+            (Value::List(items), _) => self.list(node, items, old, path),
+            (Value::Text(text), Some(limits)) => self.text(limits, text, path),
+            (Value::Int(_) | Value::Float(_), Some(limits)) => self.number(limits, value, path),
+            _ => {}
+        }
+        let choices = limits.map_or(&[][..], |limits| &limits.choices);
+        if !choices.is_empty()
+            && !choices.iter().any(|choice| is_choice(value, choice))
+            && self.problems.len() < Problems::LIMIT
+        {
+            let spelled: Vec<_> = choices
+                .iter()
+                .map(|choice| choice.as_str().map_or_else(|| choice.to_string(), str::to_owned))
+                .collect();
+            let spelled: Vec<_> = spelled.iter().map(String::as_str).collect();
+            self.problems.push(Problem::unsupported(self.field(path), value.clone(), &spelled));
+        }
+    }
+
+    fn type_(&mut self, node: &Node, value: &Value, path: Path<'_>) {
+        let is_allowed = match (node.type_, value) {
+            ("", _) | ("integer,string", Value::Int(_) | Value::Text(_)) | ("number", Value::Int(_)) => true,
+            ("integer" | "integer,string", Value::Float(number)) => {
+                number.fract() == 0.0 && number.abs() < 2_f64.powi(53)
+            }
+            (_, Value::Null) => node.is_nullable,
+            (wanted, _) => wanted == value.sort(),
+        };
+        if !is_allowed {
+            self.mistyped(path, node.type_, value.sort());
+        }
+    }
+
+    fn text(&mut self, limits: &Limits, text: &str, path: Path<'_>) {
+        let length = || text.chars().count() as i64;
+        if let Some(most) = limits.length.most.filter(|most| length() > *most) {
+            let why = format_args!("may not be more than {most} byte{}", if most == 1 { "" } else { "s" });
+            self.report(ProblemKind::TooLong, path, None, why);
+        } else if let Some(least) = limits.length.least.filter(|least| length() < *least) {
+            self.invalid(path, text, format_args!("should be at least {least} chars long"));
+        } else if let Some(pattern) = limits.pattern.as_ref().filter(|pattern| !pattern.is_match(text)) {
+            self.invalid(path, text, format_args!("should match '{}'", pattern.source()));
+        }
+        if let Some((name, _)) = limits.format.as_ref().filter(|(_, holds)| !holds(text)) {
+            self.mistyped(path, name, text);
+        }
+    }
+
+    fn number(&mut self, limits: &Limits, value: &Value, path: Path<'_>) {
+        // For an integer, upstream cuts the fraction off what it is compared with.
+        let fitted = |limit: f64| if value.as_int().is_some() { Value::Int(limit as i64) } else { Value::Float(limit) };
+        let order = |limit: &Value| match (value, limit) {
+            (Value::Int(value), Value::Int(limit)) => Some(value.cmp(limit)),
+            _ => value.as_float().partial_cmp(&limit.as_float()),
+        };
+        match limits.multiple_of.map(fitted) {
+            Some(factor) if factor.as_float() <= Some(0.0) => {
+                let why = format_args!("factor MultipleOf declared for {path} must be positive: {factor}");
+                self.report(ProblemKind::Invalid, path, Some(factor.clone()), why);
+            }
+            Some(factor) if !is_multiple(value, &factor) => {
+                self.invalid(path, value.clone(), format_args!("should be a multiple of {}", GoNumber(&factor)));
+            }
+            _ => {}
+        }
+        let sides = [
+            (limits.minimum, "greater", std::cmp::Ordering::Less),
+            (limits.maximum, "less", std::cmp::Ordering::Greater),
+        ];
+        for (bound, wanted, beyond) in sides {
+            let Some(Bound { at, is_exclusive }) = bound else { continue };
+            let limit = fitted(at);
+            if order(&limit).is_some_and(|order| order == beyond || is_exclusive && order.is_eq()) {
+                let or_equal = if is_exclusive { "" } else { " or equal to" };
+                self.invalid(
+                    path,
+                    value.clone(),
+                    format_args!("should be {wanted} than{or_equal} {}", GoNumber(&limit)),
+                );
+            }
+        }
+    }
+
+    fn size(&mut self, sizes: Sizes, count: usize, what: &str, path: Path<'_>) {
+        let count = count as i64;
+        if let Some(least) = sizes.least.filter(|least| count < *least) {
+            self.invalid(path, count, format_args!("should have at least {least} {what}"));
+        }
+        if let Some(most) = sizes.most.filter(|most| count > *most) {
+            let why = format_args!("must have at most {most} item{}", if most == 1 { "" } else { "s" });
+            self.report(ProblemKind::TooMany, path, Some(count.into()), why);
+        }
+    }
+
+    fn list(&mut self, node: &Node, items: &[Value], old: Option<&Value>, path: Path<'_>) {
+        if let Some(of_items) = &node.items {
+            let counterpart = node.counterparts(old);
+            for (at, item) in items.iter().enumerate() {
+                self.unless_unchanged(of_items, item, counterpart(item), path.index(at));
+            }
+        }
+        if let Some(limits) = &node.limits {
+            self.size(limits.items, items.len(), "items", path);
+        }
+    }
+
+    fn map(&mut self, node: &Node, map: &Map, old: Option<&Value>, path: Path<'_>) {
+        if let Some(limits) = &node.limits {
+            self.size(limits.properties, map.len(), "properties", path);
+        }
+        for (key, value) in map.iter() {
+            let is_own_type = matches!((path, key.as_str()), (Path::Root, "apiVersion" | "kind"));
+            let old = old.and_then(|old| old.get(key)).filter(|_| !is_own_type);
+            match (node.under(key), &node.others) {
+                (Some(inner), _) => self.unless_unchanged(inner, value, old, path.key(key)),
+                (None, Others::Refused) => {
+                    let why = format_args!("{path}.{key} in body is a forbidden property");
+                    self.report(ProblemKind::Invalid, path, Some(key.clone().into()), why);
+                }
+                (None, _) => {}
+            }
+        }
+        for missing in node.limits.iter().flat_map(|limits| &limits.required).filter(|key| !map.contains_key(key)) {
+            self.report(ProblemKind::Required, path.key(missing), None, "");
+        }
+    }
+
+    fn branches(&mut self, limits: &Limits, value: &Value, old: Option<&Value>, path: Path<'_>) {
+        let place = self.place;
+        let attempt = |branch: &Node| {
+            let mut checker = Checker { place, problems: Vec::new(), effort: 0 };
+            checker.value(branch, value, old, path);
+            checker
+        };
+        let passes = |tried: &&Checker<'_>| tried.problems.is_empty();
+
+        let tried: Vec<_> = limits.any_of.iter().map(attempt).collect();
+        if !tried.is_empty() && tried.iter().filter(passes).count() == 0 {
+            self.unplaced(format_args!("\"{path}\" must validate at least one schema (anyOf)"));
+            self.adopt(furthest(tried));
+        }
+        let tried: Vec<_> = limits.one_of.iter().map(attempt).collect();
+        let exactly_one = format_args!("\"{path}\" must validate one and only one schema (oneOf). Found");
+        match tried.iter().filter(passes).count() {
+            0 if !tried.is_empty() => {
+                self.unplaced(format_args!("{exactly_one} none valid"));
+                self.adopt(furthest(tried));
+            }
+            0 | 1 => {}
+            count => self.unplaced(format_args!("{exactly_one} {count} valid alternatives")),
+        }
+        let tried: Vec<_> = limits.all_of.iter().map(attempt).collect();
+        let passed = tried.iter().filter(passes).count();
+        self.adopt(tried);
+        if passed < limits.all_of.len() {
+            let none = if passed == 0 { ". None validated" } else { "" };
+            self.unplaced(format_args!("\"{path}\" must validate all the schemas (allOf){none}"));
+        }
+        if limits.not.as_ref().is_some_and(|branch| attempt(branch).problems.is_empty()) {
+            self.unplaced(format_args!("\"{path}\" must not validate the schema (not)"));
+        }
+    }
+
+    fn adopt<'b>(&mut self, branches: impl IntoIterator<Item = Checker<'b>>) {
+        for branch in branches {
+            self.effort += branch.effort;
+            self.problems.extend(branch.problems);
+        }
+    }
+}
+
+/// Of several that got as far, the first.
+fn furthest(tried: Vec<Checker<'_>>) -> Option<Checker<'_>> {
+    tried.into_iter().rev().max_by_key(|branch| branch.effort)
+}
+
+/// Upstream first converts the value to the choice's type, which cuts off a fraction.
+fn is_choice(value: &Value, choice: &Value) -> bool {
+    match (value, choice) {
+        (Value::Null, _) => false,
+        (Value::Float(value), Value::Int(choice)) => *value as i64 == *choice,
+        _ => value == choice,
+    }
+}
+
+fn is_multiple(value: &Value, factor: &Value) -> bool {
+    if let (Value::Int(value), Value::Int(factor)) = (value, factor) {
+        return value % factor == 0;
+    }
+    let quotient = value.as_float().unwrap_or_default() / factor.as_float().unwrap_or(1.0);
+    (quotient - quotient.round()).abs() <= quotient.abs() * 1e-9
+}
+
+/// A number as Go's `%v` prints it.
+struct GoNumber<'a>(&'a Value);
+
+impl Display for GoNumber<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Value::Float(number) = *self.0 else { return self.0.fmt(f) };
+        let scientific = format!("{number:e}");
+        match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
+            Some((digits, power @ (..-4 | 21..))) => write!(f, "{digits}e{power:+03}"),
+            _ => number.fmt(f),
+        }
+    }
+}

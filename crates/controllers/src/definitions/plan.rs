@@ -59,13 +59,13 @@ pub(super) fn plan(Case { definition: old, remains }: Case<'_>, taken: &mut Take
         Some(Conflict { reason, name }) => {
             report("NamesAccepted", false, reason, &format!("{name:?} is already in use"))
         }
-        None => report("NamesAccepted", true, "NoConflicts", "no conflicts found"),
+        None => report("NamesAccepted", true, "NoConflicts", "No other definition has its names."),
     }
     match conflict {
         _ if view.status().conditions().is_true("Established") => {}
-        Some(_) => report("Established", false, "NotAccepted", "not all names are accepted"),
+        Some(_) => report("Established", false, "NotAccepted", "It still waits for a name."),
         None if has_usable_bundle(view.spec()) => {
-            report("Established", true, "InitialNamesAccepted", "the initial names have been accepted");
+            report("Established", true, "InitialNamesAccepted", "Its kind is served.");
         }
         None => {
             report("Established", false, "InvalidCABundle", "The conversion webhook's caBundle has no certificate.")

@@ -31,8 +31,8 @@ fn validate_node(
             Some(heading) => validate_in_heading(&default, heading, &place, problems),
             None => validate_whole(&default, node, &place, problems),
         }
-        if problems.len() == before {
-            node.check(&default, None, &place, problems);
+        if problems.len() == before && node.check(&default, None, &place, problems).is_break() {
+            return;
         }
         if problems.len() == before {
             problems.extend(Rules::validate_default(&schema.into(), node.is_object, &default, &place, budget));

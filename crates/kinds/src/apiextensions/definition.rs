@@ -114,7 +114,7 @@ fn validate_content(definition: Definition<'_>, old: Option<Definition<'_>>, pro
     let (spec, names) = (definition.spec(), definition.spec().names());
     problems.require(spec.group()).check(|group| {
         names::dns_subdomain(group)?;
-        names::ensure(group.contains('.'), "should be a domain with at least one dot")
+        names::ensure(group.contains('.'), "needs a dot, as in example.com")
     });
     problems.require(spec.scope()).one_of(&["Cluster", "Namespaced"]);
     for name in [names.plural(), names.singular(), names.kind(), names.list_kind()] {
@@ -153,7 +153,7 @@ fn validate_names(names: CustomResourceDefinitionNames<'_>, problems: &mut Probl
     problems
         .optional(names.list_kind())
         .check(kind_name)
-        .must(|list_kind| names.kind() != list_kind, "kind and listKind may not be the same");
+        .must(|list_kind| names.kind() != list_kind, "must differ from kind");
     for name in names.short_names().iter().chain(names.categories().iter()) {
         problems.always(name).check(names::dns_1035_label);
     }

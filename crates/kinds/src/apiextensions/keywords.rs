@@ -59,10 +59,7 @@ fn validate_own(schema: Schema<'_>, standing: Standing, problems: &mut Problems)
     }
     problems.forbid(schema.unique_items(), "cannot be true: use x-kubernetes-list-type: set");
     if !schema.properties().is_empty() && schema.additional_properties().is_some_and(|others| *others != true.into()) {
-        problems.forbidden(
-            schema.additional_properties().place(),
-            "additionalProperties and properties are mutual exclusive",
-        );
+        problems.forbidden(schema.additional_properties().place(), "may only be true where there are properties");
     }
     problems.optional(schema.x_kubernetes_preserve_unknown_fields()).must(|keeps| keeps, "must be true or undefined");
     if standing.refuses_defaults && schema.default().is_some() {

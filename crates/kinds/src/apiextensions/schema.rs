@@ -2,9 +2,13 @@
 
 use coracle_api::apiextensions::v1::JSONSchemaProps;
 use coracle_cel::Review;
+use coracle_object::{Map, Value};
 
 use super::{defaults, keywords, structural};
 use crate::Problems;
+
+/// Half of what other JSON may have, since stored protobuf takes two messages for a level of `items`.
+const MOST_LEVELS: usize = 100;
 
 /// With a status subresource, the status is judged apart from the rest. These would say something of both.
 const OF_THE_WHOLE: [&str; 22] = [
@@ -34,6 +38,9 @@ const OF_THE_WHOLE: [&str; 22] = [
 
 /// `is_new` is false for a schema that an update leaves as it was.
 pub(super) fn validate(root: JSONSchemaProps<'_>, has_status: bool, is_new: bool, problems: &mut Problems) {
+    if !nests_within(root.as_map().values(), MOST_LEVELS) {
+        return problems.invalid(root.place(), format_args!("may not nest more than {MOST_LEVELS} levels of JSON"));
+    }
     let before = problems.len();
     if has_status && !["", "object"].contains(&root.type_()) {
         problems.invalid(root.type_(), "must be object at the root of a version with a status subresource");
@@ -42,7 +49,7 @@ pub(super) fn validate(root: JSONSchemaProps<'_>, has_status: bool, is_new: bool
         let why = format_args!("may not have {keyword} at the root of a version with a status subresource");
         problems.invalid(root.place(), why);
     }
-    problems.forbid(root.nullable(), "nullable cannot be true at the root");
+    problems.forbid(root.nullable(), "the root cannot be null");
 
     let unsupported = structural::unsupported_keyword(root);
     let is_sound = unsupported.is_none()
@@ -56,6 +63,12 @@ pub(super) fn validate(root: JSONSchemaProps<'_>, has_status: bool, is_new: bool
     if let Some(keyword) = unsupported.filter(|_| problems.len() == before) {
         problems.invalid(root.place(), format_args!("{keyword} is not supported"));
     }
+}
+
+/// `parts` are those of a map or list, which is the first level.
+fn nests_within(parts: &[Value], levels: usize) -> bool {
+    let mut inner = parts.iter().filter_map(|part| part.as_list().or(part.as_map().map(Map::values)));
+    levels > 0 && inner.all(|parts| nests_within(parts, levels - 1))
 }
 
 fn passes(problems: &mut Problems, stage: impl FnOnce(&mut Problems)) -> bool {

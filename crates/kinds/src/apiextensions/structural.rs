@@ -45,9 +45,9 @@ pub(super) fn unsupported_keyword(schema: Schema<'_>) -> Option<&'static str> {
 }
 
 pub(super) fn validate(root: Schema<'_>, problems: &mut Problems) {
-    problems.optional(root.type_()).must(|type_| type_ == "object", "must be object at the root");
+    problems.optional(root.type_()).must(|type_| type_ == "object", "the root is always an object");
     if root.additional_properties().is_some() {
-        problems.forbidden(root.additional_properties().place(), "must not be used at the root");
+        problems.forbidden(root.additional_properties().place(), "the root cannot be a map");
     }
     if let Some(metadata) = root.properties().get("metadata") {
         let is_plain = metadata
@@ -55,7 +55,7 @@ pub(super) fn validate(root: Schema<'_>, problems: &mut Problems) {
             .keys()
             .all(|key| ["default", "properties", "type"].contains(&key.as_str()) || !states(metadata, key));
         if !is_plain || metadata.properties().keys().any(|key| !["generateName", "name"].contains(&key)) {
-            problems.forbidden(metadata.place(), "must not specify anything other than name and generateName");
+            problems.forbidden(metadata.place(), "only its name and generateName can be given a schema");
         }
     }
     validate_heading(root, problems);
@@ -82,7 +82,7 @@ fn validate_node(schema: Schema<'_>, problems: &mut Problems) {
         problems.required(type_, "must not be empty");
     }
     if *schema.x_kubernetes_int_or_string() {
-        let why = "must be false if x-kubernetes-int-or-string is true";
+        let why = "cannot go with x-kubernetes-int-or-string";
         problems.optional(schema.x_kubernetes_preserve_unknown_fields()).must(|keeps| !keeps, why);
         problems.always(is_embedded).must(|is_embedded| !is_embedded, why);
     }
@@ -117,7 +117,7 @@ fn validate_branch(branch: Schema<'_>, skips_any_of: bool, problems: &mut Proble
         problems.forbidden(branch.place().child(keyword), "must not be set here, for the schema to be structural");
     }
     if let Some(metadata) = branch.properties().get("metadata") {
-        problems.forbidden(metadata.place(), "must not be specified in a nested context");
+        problems.forbidden(metadata.place(), "cannot be given a schema in a branch");
     }
     problems.optional(branch.pattern()).check(pattern);
     let any_of = branch.any_of().iter().filter(|_| !skips_any_of);

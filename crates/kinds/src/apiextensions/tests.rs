@@ -96,6 +96,25 @@ fn a_schema_must_be_structural_and_its_defaults_and_rules_good() {
 }
 
 #[test]
+fn versions_and_the_path_to_a_count_have_limits() {
+    let with_versions = |count| {
+        let others =
+            (2..=count).map(|number| format!("{{name: v{number}, schema: {{openAPIV3Schema: {{type: object}}}}}}"));
+        create(&format!("versions: [{{{VERSION}}}, {}]", others.collect::<Vec<_>>().join(", ")), "").problems
+    };
+    assert_eq!(with_versions(100), [""; 0]);
+    assert_eq!(with_versions(101), ["TooMany spec.versions"]);
+
+    let with_keys = |count: usize| {
+        let path = format!(".spec{}", ".a".repeat(count - 1));
+        create("", &format!("subresources: {{scale: {{specReplicasPath: {path}, statusReplicasPath: .status.a}}}}"))
+            .problems
+    };
+    assert_eq!(with_keys(100), [""; 0]);
+    assert_eq!(with_keys(101), ["Invalid spec.subresources.scale.specReplicasPath"]);
+}
+
+#[test]
 fn a_version_that_objects_may_be_stored_in_cannot_be_dropped() {
     let updated = Trial::of(Definitions).update(&definition("", ""), &definition("", "name: v2"));
     assert_eq!(updated.at("status.storedVersions"), r#"["v1","v2"]"#);

@@ -12,6 +12,10 @@ use super::schema;
 use crate::Problems;
 use crate::seen::Seen;
 
+/// Each version is compiled and published from the whole definition.
+const MOST_VERSIONS: usize = 100;
+/// A write to `scale` nests the object as deep as its path is long.
+const MOST_KEYS_TO_A_COUNT: usize = 100;
 const MOST_SELECTABLE_FIELDS: usize = 8;
 const COLUMN_TYPES: [&str; 5] = ["boolean", "date", "integer", "number", "string"];
 const COLUMN_FORMATS: [&str; 8] = ["byte", "date", "date-time", "double", "float", "int32", "int64", "password"];
@@ -22,11 +26,14 @@ pub(super) fn validate(
     problems: &mut Problems,
 ) {
     let (versions, mut seen) = (spec.versions(), Seen::new());
+    if versions.len() > MOST_VERSIONS {
+        return problems.too_many(versions, versions.len(), MOST_VERSIONS);
+    }
     if !versions.iter().all(|version| seen.insert(*version.name())) {
         problems.invalid(versions.place(), "must contain unique version names");
     }
     if versions.iter().filter(|version| *version.storage()).count() != 1 {
-        problems.invalid(versions.place(), "must have exactly one version marked as storage version");
+        problems.invalid(versions.place(), "exactly one must have storage: true");
     }
     if let Some(first) = versions.first() {
         problems.optional(first.name().at(spec.place().child("version"))).check(names::dns_1035_label);
@@ -81,7 +88,7 @@ fn distinct<'a>(spec: CustomResourceDefinitionSpec<'a>, part: &str) -> Vec<(Vers
 
 fn deprecation_warning(warning: &str, version: Version<'_>) -> Result<(), Flaw> {
     let is_printable = |each: char| each == ' ' || !each.is_control() && !each.is_whitespace();
-    names::ensure(*version.deprecated(), "can only be set for deprecated versions")?;
+    names::ensure(*version.deprecated(), "needs deprecated: true")?;
     names::ensure(!warning.is_empty(), "may not be empty")?;
     names::ensure(warning.chars().all(is_printable), "may have only printable characters")?;
     names::at_most(warning, 256)
@@ -89,10 +96,14 @@ fn deprecation_warning(warning: &str, version: Version<'_>) -> Result<(), Flaw> 
 
 fn validate_scale(scale: CustomResourceSubresourceScale<'_>, problems: &mut Problems) {
     let (spec, status) = (|path: &str| path.starts_with(".spec."), |path: &str| path.starts_with(".status."));
-    problems.require(scale.spec_replicas_path()).must(spec, "should be a json path under .spec");
-    problems.require(scale.status_replicas_path()).must(status, "should be a json path under .status");
+    let is_shallow = |path: &str| path.matches('.').count() <= MOST_KEYS_TO_A_COUNT;
+    problems
+        .require(scale.spec_replicas_path())
+        .must(spec, "must begin with `.spec.`")
+        .must(is_shallow, format_args!("may not have more than {MOST_KEYS_TO_A_COUNT} keys"));
+    problems.require(scale.status_replicas_path()).must(status, "must begin with `.status.`");
     let is_allowed = |path: &str| path.is_empty() || spec(path) || status(path);
-    problems.optional(scale.label_selector_path()).must(is_allowed, "should be a json path under .spec or .status");
+    problems.optional(scale.label_selector_path()).must(is_allowed, "must begin with `.spec.` or `.status.`");
 }
 
 fn validate_column<'a>(column: CustomResourceColumnDefinition<'a>, problems: &mut Problems) {
@@ -124,10 +135,10 @@ fn validate_selectable<'a>(
             continue;
         };
         if path.split('.').nth(1) == Some("metadata") {
-            problems.invalid(path, "must not point to fields in metadata");
+            problems.invalid(path, "may not lead into metadata");
         }
         if !["boolean", "integer", "string"].contains(&schema.type_()) {
-            problems.invalid(path, "must point to a field of type string, boolean or integer");
+            problems.invalid(path, "must lead to a boolean, an integer or a string");
         }
         if seen.insert(*path) {
             count += 1;

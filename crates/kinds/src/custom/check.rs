@@ -1,6 +1,8 @@
 //! Holds a value to the keywords of its schema. Operators' tests match on these messages, so they are upstream's.
 
+use std::cell::Cell;
 use std::fmt::Display;
+use std::ops::ControlFlow;
 
 use coracle_object::{Map, Path, Problem, ProblemKind, Value};
 use foldhash::HashMap;
@@ -8,13 +10,30 @@ use foldhash::HashMap;
 use super::node::{Bound, Limits, Node, Others, Sizes};
 use crate::Problems;
 
+/// Each item of a list meets every choice and branch of its schema, so the work is not bounded by the size of either.
+/// A step is one value, choice or required name, or a few bytes of a text or a problem.
+const MOST_STEPS: usize = 20_000_000;
+const BYTES_IN_A_STEP: usize = 4;
+
 impl Node {
     /// `place` is where the value stands. What is as it was in `old` is let through, so that a stricter schema does
-    /// not keep an object from being updated.
-    pub(crate) fn check(&self, value: &Value, old: Option<&Value>, place: &str, problems: &mut Problems) {
-        let mut checker = Checker { place, problems: Vec::new(), effort: 0 };
+    /// not keep an object from being updated. It breaks if it gave up, and then nothing more should be tried on the value.
+    pub(crate) fn check(
+        &self,
+        value: &Value,
+        old: Option<&Value>,
+        place: &str,
+        problems: &mut Problems,
+    ) -> ControlFlow<()> {
+        let mut checker = Checker { place, problems: Vec::new(), effort: 0, steps: &Cell::new(0) };
         checker.unless_unchanged(self, value, old, Path::Root);
+        if checker.is_spent() {
+            let why = format!("holding it to its schema takes more than {MOST_STEPS} steps");
+            problems.push(Problem::invalid(checker.field(Path::Root), Value::Null, why));
+            return ControlFlow::Break(());
+        }
         problems.extend(checker.problems);
+        ControlFlow::Continue(())
     }
 
     /// For each item of a list with keys, the old item with the same key. Other lists' items have no counterparts.
@@ -47,9 +66,28 @@ struct Checker<'a> {
     problems: Vec<Problem>,
     /// How much has been looked at. Of branches that all fail, the one that got furthest is reported.
     effort: usize,
+    /// Taken so far, by every branch.
+    steps: &'a Cell<usize>,
 }
 
 impl Checker<'_> {
+    fn spend(&self, steps: usize) {
+        self.steps.set(self.steps.get() + steps);
+    }
+
+    fn is_spent(&self) -> bool {
+        self.steps.get() > MOST_STEPS
+    }
+
+    fn has_room(&self) -> bool {
+        self.problems.len() < Problems::LIMIT && !self.is_spent()
+    }
+
+    fn keep(&mut self, problem: Problem) {
+        self.spend((size_of::<Problem>() + problem.field.len() + problem.detail.len()) / BYTES_IN_A_STEP);
+        self.problems.push(problem);
+    }
+
     fn field(&self, path: Path<'_>) -> String {
         match (self.place, path) {
             ("", Path::Root) => "<nil>".to_owned(),
@@ -61,9 +99,9 @@ impl Checker<'_> {
 
     #[cold]
     fn report(&mut self, kind: ProblemKind, path: Path<'_>, value: Option<Value>, detail: impl Display) {
-        if self.problems.len() < Problems::LIMIT {
+        if self.has_room() {
             let (field, value) = (self.field(path), value.map(Problem::abridge));
-            self.problems.push(Problem { kind, field, value, detail: detail.to_string() });
+            self.keep(Problem { kind, field, value, detail: detail.to_string() });
         }
     }
 
@@ -91,9 +129,14 @@ impl Checker<'_> {
     }
 
     fn value(&mut self, node: &Node, value: &Value, old: Option<&Value>, path: Path<'_>) {
+        let limits = node.limits.as_deref();
+        let text = limits.and(value.as_str()).unwrap_or_default();
+        self.spend(1 + limits.map_or(0, |limits| limits.steps) + text.len() / BYTES_IN_A_STEP);
+        if self.is_spent() {
+            return;
+        }
         self.effort += 1;
         self.type_(node, value, path);
-        let limits = node.limits.as_deref();
         if let Some(limits) = limits.filter(|_| !value.is_null()) {
             self.branches(limits, value, old, path);
         }
@@ -105,16 +148,13 @@ impl Checker<'_> {
             _ => {}
         }
         let choices = limits.map_or(&[][..], |limits| &limits.choices);
-        if !choices.is_empty()
-            && !choices.iter().any(|choice| is_choice(value, choice))
-            && self.problems.len() < Problems::LIMIT
-        {
+        if !choices.is_empty() && self.has_room() && !choices.iter().any(|choice| is_choice(value, choice)) {
             let spelled: Vec<_> = choices
                 .iter()
                 .map(|choice| choice.as_str().map_or_else(|| choice.to_string(), str::to_owned))
                 .collect();
             let spelled: Vec<_> = spelled.iter().map(String::as_str).collect();
-            self.problems.push(Problem::unsupported(self.field(path), value.clone(), &spelled));
+            self.keep(Problem::unsupported(self.field(path), value.clone(), &spelled));
         }
     }
 
@@ -195,6 +235,7 @@ impl Checker<'_> {
 
     fn list(&mut self, node: &Node, items: &[Value], old: Option<&Value>, path: Path<'_>) {
         if let Some(of_items) = &node.items {
+            self.spend(old.and_then(Value::as_list).map_or(0, <[_]>::len));
             let counterpart = node.counterparts(old);
             for (at, item) in items.iter().enumerate() {
                 self.unless_unchanged(of_items, item, counterpart(item), path.index(at));
@@ -209,6 +250,7 @@ impl Checker<'_> {
         if let Some(limits) = &node.limits {
             self.size(limits.properties, map.len(), "properties", path);
         }
+        self.spend(map.len());
         for (key, value) in map.iter() {
             let is_own_type = matches!((path, key.as_str()), (Path::Root, "apiVersion" | "kind"));
             let old = old.and_then(|old| old.get(key)).filter(|_| !is_own_type);
@@ -227,9 +269,9 @@ impl Checker<'_> {
     }
 
     fn branches(&mut self, limits: &Limits, value: &Value, old: Option<&Value>, path: Path<'_>) {
-        let place = self.place;
+        let (place, steps) = (self.place, self.steps);
         let attempt = |branch: &Node| {
-            let mut checker = Checker { place, problems: Vec::new(), effort: 0 };
+            let mut checker = Checker { place, problems: Vec::new(), effort: 0, steps };
             checker.value(branch, value, old, path);
             checker
         };

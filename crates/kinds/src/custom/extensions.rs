@@ -63,7 +63,7 @@ impl Node {
     fn check_unique(&self, items: &[Value], path: Path<'_>, problems: &mut Problems) {
         let is_keyless = |item: &Value| !matches!(item, Value::Null | Value::Map(_));
         if let Some(at) = items.iter().position(is_keyless).filter(|_| matches!(self.identity, Identity::Keys(_))) {
-            let why = "must be an object for an array of list-type map";
+            let why = "must be an object, since its list has keys";
             return problems.push(Problem::invalid(path.index(at).to_string(), items[at].clone(), why));
         }
         let mut counts = HashMap::<String, usize>::default();
@@ -71,7 +71,7 @@ impl Node {
             let key = self.key_of(item).unwrap_or_else(|| item.clone());
             let count = counts.entry(key.to_string()).or_default();
             *count += 1;
-            if *count == 2 {
+            if *count == 2 && problems.len() < Problems::LIMIT {
                 problems.push(Problem {
                     kind: ProblemKind::Duplicate,
                     ..Problem::invalid(path.index(at).to_string(), key, "")

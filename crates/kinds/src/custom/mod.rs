@@ -85,7 +85,7 @@ impl CustomType {
 
     /// Whether the schema would add anything to `object`.
     pub fn lacks_defaults(&self, object: &Map) -> bool {
-        self.compiled().root.filled(object).is_some()
+        !matches!(self.compiled().root.filled(object), Ok(None))
     }
 
     /// [`Type::conform`](crate::Type::conform) for the result of an apply.

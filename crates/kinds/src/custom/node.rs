@@ -18,6 +18,10 @@ pub(crate) struct Node {
     pub(super) keeps_unknown: bool,
     pub(super) is_atomic: bool,
     pub(super) default: Option<Value>,
+    /// The length of its JSON.
+    pub(super) default_bytes: usize,
+    /// Which of the `properties` have a default.
+    pub(super) defaulted: Box<[usize]>,
     /// Whether anything under it has a default.
     pub(super) holds_defaults: bool,
     /// In name order.
@@ -39,6 +43,8 @@ pub(super) enum Others {
 /// The keywords that only refuse values. Most nodes have none.
 #[derive(Default)]
 pub(super) struct Limits {
+    /// What it takes to go through `required` and `choices`, in the steps that a check is allowed.
+    pub(super) steps: usize,
     pub(super) required: Vec<Text>,
     pub(super) choices: Vec<Value>,
     pub(super) format: Option<(Text, Format)>,
@@ -82,6 +88,8 @@ impl Node {
             keeps_unknown: schema.keeps_unknown_fields(),
             is_atomic: schema.x_kubernetes_map_type() == Some("atomic"),
             default: None,
+            default_bytes: 0,
+            defaulted: Box::default(),
             holds_defaults: false,
             properties: schema.properties().iter().map(|(name, property)| (name.into(), Self::of(property))).collect(),
             others: match (schema.value_schema(), schema.additional_properties().and_then(Value::as_bool)) {
@@ -107,6 +115,8 @@ impl Node {
             schema.default().map(Value::parsed).filter(|default| !default.is_null()).map(|default| {
                 node.pruned(&default, &mut Oddities::default()).unwrap_or_else(|_| default.into_owned())
             });
+        node.default_bytes = node.default.as_ref().map_or(0, |default| default.to_string().len());
+        node.defaulted = (0..node.properties.len()).filter(|at| node.properties[*at].1.default.is_some()).collect();
         node
     }
 
@@ -154,7 +164,9 @@ impl Limits {
 
     fn of(schema: JSONSchemaProps<'_>) -> Option<Box<Self>> {
         schema.as_map().keys().find(|keyword| Self::KEYWORDS.contains(&keyword.as_str()))?;
+        let listed = schema.required().as_slice().iter().chain(schema.enum_().as_slice());
         Some(Box::new(Self {
+            steps: listed.map(|entry| 1 + entry.to_string().len() / 32).sum(),
             required: schema.required().texts().map(Text::new).collect(),
             choices: schema.enum_().as_slice().iter().map(|choice| choice.parsed().into_owned()).collect(),
             format: formats::named(&schema.format()).map(|format| (Text::new(*schema.format()), format)),

@@ -6,14 +6,16 @@ use coracle_merge::Scope;
 use coracle_object::{Map, Problem, ProblemKind, Text, ToText, Value, names};
 use jiff::Timestamp;
 
+use super::fill::MOST_DEFAULTED_BYTES;
 use super::{Compiled, CustomType};
 use crate::shared::metadata::{next_generation_if, validate_name};
 use crate::table::{Heading, Row};
 use crate::{Context, Problems, Rules, UpdateRules, Warnings};
 
 impl Rules for CustomType {
+    /// An object whose defaults would be too large gets none. It can then be read and deleted, but not written.
     fn default(&self, object: &mut Map) {
-        if let Some(filled) = self.compiled().root.filled(object) {
+        if let Ok(Some(filled)) = self.compiled().root.filled(object) {
             *object = filled;
         }
     }
@@ -94,7 +96,13 @@ fn take_status(object: &mut Map, source: &Map) {
 impl CustomType {
     fn validate_whole(&self, object: &Map, old: Option<&Map>, problems: &mut Problems) {
         let (root, value, old) = (&self.compiled().root, Value::Map(object.clone()), old.cloned().map(Value::Map));
-        root.check(&value, old.as_ref(), "", problems);
+        if root.filled(object).is_err() {
+            let why = format!("the defaults of its schema would add more than {MOST_DEFAULTED_BYTES} bytes");
+            return problems.push(Problem::invalid("<nil>", Value::Null, why));
+        }
+        if root.check(&value, old.as_ref(), "", problems).is_break() {
+            return;
+        }
         if let Some(scale) = &self.version().scale {
             scale.validate_spec(object, problems);
             scale.validate_status(object, problems);
@@ -148,8 +156,10 @@ impl UpdateRules for Status {
     }
 
     fn validate(&self, object: &Map, old: &Map, problems: &mut Problems) {
-        if let Some((status, node)) = object.get("status").zip(self.0.compiled().root.property("status")) {
-            node.check(status, old.get("status"), "status", problems);
+        if let Some((status, node)) = object.get("status").zip(self.0.compiled().root.property("status"))
+            && node.check(status, old.get("status"), "status", problems).is_break()
+        {
+            return;
         }
         if let Some(scale) = &self.0.version().scale {
             scale.validate_status(object, problems);

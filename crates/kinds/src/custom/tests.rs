@@ -231,10 +231,50 @@ fn whatever_the_schema_pruning_and_defaulting_twice_is_as_once() {
 }
 
 #[test]
-fn the_deepest_schema_that_can_be_sent_fits_the_stack() {
-    const DEPTH: usize = coracle_object::MAX_DEPTH - 12;
-    let schema = format!("{}{{type: integer, default: 1}}{}", "{type: array, items: ".repeat(DEPTH), "}".repeat(DEPTH));
-    assert_eq!(crate::apiextensions::tests::judge_spec(&schema), [""; 0]);
+fn the_deepest_schema_that_is_allowed_fits_the_stack() {
+    const DEPTH: usize = 97;
+    let nested =
+        |depth| format!("{}{{type: integer, default: 1}}{}", "{type: array, items: ".repeat(depth), "}".repeat(depth));
+    let judged = [DEPTH, DEPTH + 1, coracle_object::MAX_DEPTH - 12]
+        .map(|depth| crate::apiextensions::tests::judge_spec(&nested(depth)).len());
+    assert_eq!(judged, [0, 1, 1]);
+    let schema = nested(DEPTH);
     let refusal = judge(&schema, &format!("{}a{}", "[".repeat(DEPTH), "]".repeat(DEPTH)), None);
     assert!(refusal.contains("must be of type integer"));
+}
+
+fn list_of(item: &str, count: usize) -> String {
+    format!("[{}]", vec![item; count].join(", "))
+}
+
+#[test]
+fn defaults_that_multiply_are_refused() {
+    let nested = |depth| {
+        (0..depth).fold("{type: object}".to_owned(), |items, _| {
+            format!(
+                "{{type: object, properties: {{a: {{type: array, default: {}, items: {items}}}}}}}",
+                list_of("{}", 10)
+            )
+        })
+    };
+    let long = format!("{{type: array, items: {{type: string, default: {}}}}}", "x".repeat(100_000));
+    assert_eq!(judge(&nested(3), "{}", None), "");
+    assert_eq!(judge(&long, &list_of("null", 10), None), "");
+    for (schema, spec) in [(nested(30), "{}".to_owned()), (long, list_of("null", 40))] {
+        assert!(judge(&schema, &spec, None).ends_with("would add more than 3145728 bytes"));
+    }
+}
+
+#[test]
+fn a_check_that_multiplies_is_given_up_even_if_nothing_changed() {
+    let long = "x".repeat(32_000);
+    for (keywords, item, count) in [
+        (format!("type: string, enum: [a, {long}]"), "a", 20_000),
+        (format!("type: string, enum: [{long}, b], anyOf: {}", list_of(&format!("{{enum: [{long}]}}"), 5)), "b", 500),
+        (format!("type: string, allOf: {}", list_of("{minLength: 1}", 500)), &long, 6),
+    ] {
+        let (schema, spec) = (format!("{{type: array, items: {{{keywords}}}}}"), list_of(item, count));
+        assert!(!judge(&schema, &list_of(item, 1), None).contains("steps"));
+        assert!(judge(&schema, &spec, Some(&spec)).ends_with("takes more than 20000000 steps"));
+    }
 }

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use coracle_api::Shape;
 use coracle_api::meta::v1::shape::Status as StatusShape;
@@ -10,6 +10,7 @@ use coracle_object::{Details, Map, Oddities, Status, map};
 use coracle_policy::User;
 use coracle_store::Object;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::{Endpoint, Registry, Served};
 
@@ -33,6 +34,8 @@ pub struct Request<'a> {
     pub warnings: Mutex<Warnings>,
     /// What admission has to tell an audit log.
     pub annotations: Mutex<BTreeMap<String, String>>,
+    /// When an admission webhook was first asked about it.
+    pub first_asked: OnceLock<Instant>,
 }
 
 /// Options as the client wrote them, which is how webhooks are told of them. One that was left out is empty.
@@ -67,6 +70,7 @@ impl<'a> Request<'a> {
             is_bookkeeping: false,
             warnings: Mutex::default(),
             annotations: Mutex::default(),
+            first_asked: OnceLock::new(),
         }
     }
 

@@ -264,6 +264,15 @@ async fn validating_webhooks_are_asked_together_and_all_are_heard() {
     assert_eq!(annotations["failed-open.validating.webhook.admission.k8s.io/round_0_index_1"], "b.example.com");
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_request_that_has_waited_a_minute_for_webhooks_is_given_up() {
+    let (api, hooks) = Hooks::start().await;
+    for name in ["a", "b", "c"] {
+        hooks.add::<Mutating>(&api, name, "", "failurePolicy: Ignore, timeoutSeconds: 30", "hangs: true").await;
+    }
+    assert_eq!((code(api.create::<ConfigMap>(MAP).await), hooks.called()), (504, "a b".into()));
+}
+
 #[tokio::test]
 async fn a_connection_is_admitted_with_its_options() {
     let (api, hooks) = Hooks::start().await;
@@ -317,4 +326,31 @@ async fn a_service_leads_only_to_an_endpoint_that_can_be_real() {
     api.create::<EndpointSlice>(&slice("{addresses: [10.0.0.3]}")).await.unwrap();
     assert_eq!(resolve("s", 443), "10.0.0.3:9443");
     assert!(resolve("s", 80).contains("no service port 80"));
+}
+
+#[tokio::test]
+async fn no_patch_gets_a_broken_object_into_the_store() {
+    const PATHS: &str = " /apiVersion /metadata /metadata/name /metadata/namespace /metadata/uid /metadata/labels \
+        /metadata/resourceVersion /metadata/managedFields /metadata/managedFields/0/fieldsV1 /metadata/ownerReferences \
+        /metadata/deletionTimestamp /spec /spec/containers /spec/containers/0 /spec/containers/- /spec/volumes /status";
+    const VALUES: [&str; 9] = ["null", "{}", "[]", "[{}]", "[null]", "''", "x", "-1", "{name: other, image: i}"];
+    let (api, hooks) = Hooks::start().await;
+    api.create::<Pod>(POD).await.unwrap();
+    hooks.add::<Mutating>(&api, "m", "resources: [pods]", "", ALLOW).await;
+    let (mut random, paths, mut admitted) = (fastrand::Rng::with_seed(1), Vec::from_iter(PATHS.split(' ')), 0);
+    for round in 0..300 {
+        let (op, value) =
+            (random.choice(["add", "add", "remove", "copy", "move"]).unwrap(), random.choice(VALUES).unwrap());
+        let [path, from] = [(); 2].map(|()| random.choice(&paths).unwrap());
+        hooks.answer("m", &patching(&format!("[{{op: {op}, path: '{path}', from: '{from}', value: {value}}}]")));
+        admitted += usize::from(api.create::<Pod>(&POD.replace("name: p", &format!("name: p{round}"))).await.is_ok());
+        let _ =
+            api.patch::<Pod>("p", Patch::MERGE, &format!(r#"{{"metadata": {{"labels": {{"a": "{round}"}}}}}}"#)).await;
+    }
+    let pods = api.registry.objects::<Pod>().all();
+    assert!(admitted > 20 && pods.len() == admitted + 1, "{admitted} were let in, and {} are stored", pods.len());
+    for pod in pods {
+        assert_eq!((pod.namespace(), pod.uid().len()), ("default", 36));
+        assert!(!pod.name().is_empty() && !pod.view().spec().containers().is_empty());
+    }
 }

@@ -22,11 +22,19 @@ pub struct Leases {
     next_renewal: Option<Timestamp>,
     /// These do not wait for it.
     newcomers: Vec<Stored<Node>>,
+    /// Its one key. A new one leaves behind a plan that waits for a webhook, so that the other Leases do not lapse.
+    turn: u64,
 }
 
 impl Leases {
     pub fn new(registry: &Arc<Registry>) -> Self {
-        Self { nodes: registry.objects(), leases: registry.objects(), next_renewal: None, newcomers: Vec::new() }
+        Self {
+            nodes: registry.objects(),
+            leases: registry.objects(),
+            next_renewal: None,
+            newcomers: Vec::new(),
+            turn: 0,
+        }
     }
 }
 
@@ -35,7 +43,7 @@ fn is_simulated(node: &Stored<Node>) -> bool {
 }
 
 impl Controller for Leases {
-    type Key = ();
+    type Key = u64;
 
     fn identity(&self) -> Identity {
         crate::identity()
@@ -45,22 +53,25 @@ impl Controller for Leases {
         vec![self.nodes.collection()]
     }
 
-    fn start(&mut self, queue: &mut Queue<()>) {
+    fn start(&mut self, queue: &mut Queue<u64>) {
         self.next_renewal = None;
-        queue.add(());
+        queue.add(self.turn);
     }
 
-    fn observe(&mut self, change: &Change, queue: &mut Queue<()>) {
+    fn observe(&mut self, change: &Change, queue: &mut Queue<u64>) {
         if let Some([None, Some(node)]) =
             self.nodes.sides(change).map(|sides| sides.map(|side| side.filter(is_simulated)))
         {
             self.newcomers.push(node);
-            queue.add(());
+            queue.add(self.turn);
         }
     }
 
     /// A renewal that fails is left to the next one, for which a Lease has time to spare.
-    fn plan(&mut self, (): &(), now: Timestamp) -> Plan {
+    fn plan(&mut self, turn: &u64, now: Timestamp) -> Plan {
+        if *turn != self.turn {
+            return Plan::default();
+        }
         let mut nodes = std::mem::take(&mut self.newcomers);
         if self.next_renewal.is_none_or(|due| due <= now) {
             nodes = self.nodes.all().into_iter().filter(is_simulated).collect();
@@ -69,6 +80,11 @@ impl Controller for Leases {
         let lease =
             |node: &Stored<Node>| self.leases.get(NODE_LEASE_NAMESPACE, node.name()).map(|lease| lease.decode());
         Plan { again_at: self.next_renewal, ..nodes.iter().map(|node| renew(node, lease(node), now)).collect() }
+    }
+
+    fn detoured(&mut self, _: &u64, queue: &mut Queue<u64>) {
+        self.turn += 1;
+        queue.add(self.turn);
     }
 }
 

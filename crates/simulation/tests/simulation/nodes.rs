@@ -1,8 +1,8 @@
 use coracle_api::coordination::v1::shape::Lease;
 use coracle_api::core::v1::shape::Node;
-use coracle_control::Action;
 use coracle_control::testing::World;
-use coracle_simulation::{NODE_ANNOTATION, provision};
+use coracle_control::{Action, Controller};
+use coracle_simulation::{Leases, NODE_ANNOTATION, provision};
 
 use crate::world_of;
 
@@ -77,4 +77,15 @@ async fn status_heals_but_keeps_what_a_kubelet_would() {
     let capacity = expected.clone();
     expected.allocatable().set(capacity.view().capacity());
     assert_eq!(*world.get::<Node>("node-1").unwrap().status(), expected);
+}
+
+#[tokio::test]
+async fn renewals_go_on_under_a_new_key_while_one_waits_for_a_webhook() {
+    let world = World::new().await;
+    provision(&world.registry, 2).await.unwrap();
+    let (mut leases, now) = (Leases::new(&world.registry), world.registry.clock().now());
+    let due = leases.plan(&0, now).again_at.unwrap();
+    leases.detoured(&0, &mut Default::default());
+    assert_eq!(leases.plan(&1, now).again_at, Some(due));
+    assert_eq!([0, 1].map(|key| leases.plan(&key, due).actions.len()), [0, 2]);
 }

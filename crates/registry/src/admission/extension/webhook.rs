@@ -6,14 +6,18 @@ use std::time::Duration;
 
 use coracle_api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration};
 use coracle_api::{Shape, View};
-use coracle_object::{Map, Status, Text, json, map, text};
+use coracle_object::{Map, Reason, Status, Text, json, map, text};
 use coracle_policy::admission::Compiler;
+use tokio::time::Instant;
 
 use super::expressions::{Conditions, Scene};
 use super::matching::Matching;
 use super::review;
 use super::subject::{Shown, Subject};
 use crate::{Summary, Target};
+
+/// A write that loses a race is asked about again. Behind a slow webhook it may lose every one, and must stop some time.
+const TIME_FOR_ONE_REQUEST: Duration = Duration::from_secs(60);
 
 /// A configuration of either kind. The validating one only lacks a field.
 pub(super) struct Configuration<S> {
@@ -90,6 +94,11 @@ impl Webhook {
     /// If it allows the write, gives its patch, which may be empty.
     pub(super) async fn ask(&self, subject: &Subject<'_>, shown: &Shown<'_>) -> Result<Vec<u8>, Objection> {
         let (attempt, uid) = (subject.attempt, uuid::Uuid::new_v4().to_string());
+        if attempt.request.first_asked.get_or_init(Instant::now).elapsed() >= TIME_FOR_ONE_REQUEST {
+            let why =
+                format!("Timeout: admission webhooks have taken more than {TIME_FOR_ONE_REQUEST:?} over the request");
+            return Err(Objection::Refusal(Status::new(Reason::Timeout, why)));
+        }
         let mut request = review::describe(subject, shown.version);
         request.insert("uid", &*uid);
         request.insert("object", shown.object.clone());

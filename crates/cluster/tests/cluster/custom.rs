@@ -175,3 +175,37 @@ async fn a_lying_or_dead_webhook_leaves_the_storage_version_whole() {
     assert_eq!(patched["spec"], json!({"old": 2}));
     assert_eq!(get(&client, V1).await["items"].as_array().unwrap().len(), 1);
 }
+
+#[tokio::test]
+async fn a_policy_sees_objects_and_parameters_converted_and_is_checked_against_them() {
+    const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
+    let cluster = bare().controllers("validatingadmissionpolicy-status-controller").start().await.unwrap();
+    let (client, (_peer, conversion)) = (administrator(&cluster).await, renamer(Arc::default()).await);
+    let number = json!({"type": "integer"});
+    define(&client, json!([version("v1", json!({"old": number})), version("v2", json!({"new": number}))]), conversion)
+        .await;
+    create(&client, V1, thing("v1", "most", json!({"old": 3}))).await;
+
+    let rule = json!({"operations": ["CREATE"], "apiGroups": ["a.b"], "apiVersions": ["v2"], "resources": ["things"]});
+    let validations =
+        json!([{"expression": "object.spec.new <= params.spec.new"}, {"expression": "!has(object.spec.old)"}]);
+    let (kind, policies) =
+        (json!({"apiVersion": "a.b/v2", "kind": "Thing"}), format!("{ADMISSION}/validatingadmissionpolicies"));
+    let spec = json!({"paramKind": kind, "matchConstraints": {"resourceRules": [rule]}, "validations": validations});
+    create(&client, &policies, json!({"metadata": {"name": "p"}, "spec": spec})).await;
+    let reference = json!({"name": "most", "parameterNotFoundAction": "Deny"});
+    let spec = json!({"policyName": "p", "validationActions": ["Deny"], "paramRef": reference});
+    create(
+        &client,
+        &format!("{ADMISSION}/validatingadmissionpolicybindings"),
+        json!({"metadata": {"name": "b"}, "spec": spec}),
+    )
+    .await;
+
+    assert_eq!(create(&client, V1, thing("v1", "within", json!({"old": 3}))).await["kind"], "Thing");
+    let refusal = create(&client, V1, thing("v1", "over", json!({"old": 4}))).await;
+    assert!(refusal["message"].as_str().unwrap().ends_with("failed expression: object.spec.new <= params.spec.new"));
+    let checked = until(&client, &policies, "p", |policy| policy["status"]["observedGeneration"] == 1).await;
+    let warnings = checked["status"]["typeChecking"]["expressionWarnings"].as_array().unwrap();
+    assert!(warnings.iter().map(|warning| &warning["fieldRef"]).eq(["spec.validations[1].expression"]));
+}

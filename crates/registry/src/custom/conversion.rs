@@ -93,6 +93,7 @@ impl Registry {
         if due.is_empty() {
             return Ok(());
         }
+        crate::outward::note_call();
         let _turn = custom.turn.lock().await;
         due.retain(is_due);
         let mut rest = &due[..];

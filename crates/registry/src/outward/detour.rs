@@ -28,6 +28,7 @@ pub async fn until_detour<T>(mut work: BoxFuture<'_, T>) -> Progress<'_, T> {
     step.await.map_or(Progress::Detoured(work), Progress::Done)
 }
 
-pub(super) fn note_call() {
+/// Says that what follows waits for a webhook, or for someone else who does.
+pub(crate) fn note_call() {
     let _ = HAS_CALLED.try_with(|has_called| has_called.set(true));
 }

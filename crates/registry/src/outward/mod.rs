@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use coracle_object::Text;
+pub(crate) use detour::note_call;
 pub use detour::{Progress, until_detour};
 pub use services::{ServiceAddresses, ServicePort};
 pub use target::Target;
@@ -66,7 +67,7 @@ impl Outward for Isolated {
 impl Registry {
     /// Sends JSON to a webhook. The timeout is in the machine's time, as the webhook is.
     pub async fn post(&self, target: &Target, timeout: Duration, body: Vec<u8>) -> Result<Vec<u8>, CallError> {
-        detour::note_call();
+        note_call();
         let path = format!("{}?timeout={}s", target.path, timeout.as_secs_f64().ceil());
         let call = async {
             let peer = target.peer(self)?;

@@ -59,7 +59,8 @@ impl Binding {
             }
             (true, "", namespace) | (true, namespace, _) => namespace,
         };
-        let all = subject.attempt.registry.store.snapshot(kind.collection);
+        let registry = subject.attempt.registry;
+        let all = registry.store.snapshot(kind.collection);
         let found: Vec<_> = match &*wanted.name {
             "" => all.iter(Some(namespace)).filter(|each| wanted.selector.matches(|key| each.label(key))).collect(),
             name => all.get(namespace, name).into_iter().collect(),
@@ -67,7 +68,8 @@ impl Binding {
         if found.is_empty() && wanted.are_required {
             return Err("no params found for policy binding with `Deny` parameterNotFoundAction".into());
         }
-        let read = |stored: &std::sync::Arc<coracle_store::Object>| Ok(kind.as_served(&kind.decode(stored)?).into());
-        found.into_iter().map(read).collect::<Result<_, coracle_object::Status>>().map_err(|status| status.message)
+        registry.present(kind, found.clone()).await.map_err(|status| status.message)?;
+        let read = found.into_iter().map(|stored| kind.decode(stored).map(|object| kind.as_served(&object).into()));
+        read.collect::<Result<_, _>>().map_err(|status| status.message)
     }
 }

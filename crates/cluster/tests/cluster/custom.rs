@@ -105,6 +105,17 @@ async fn a_new_schema_shows_on_old_objects_and_ends_their_watches() {
 }
 
 #[tokio::test]
+async fn an_apply_that_changes_nothing_is_no_change_in_any_version() {
+    let cluster = bare().start().await.unwrap();
+    let client = administrator(&cluster).await;
+    let versions = json!([version("v1", json!({})), version("v2", json!({"a": {"type": "integer", "default": 1}}))]);
+    define(&client, versions, Value::Null).await;
+    let (line, body) = (format!("PATCH {V2}/t?fieldManager=m"), thing("v2", "t", json!({})).to_string());
+    let first = json(&send(&client, &line, &[APPLY], body.clone()).await);
+    assert_eq!(json(&send(&client, &line, &[APPLY], body).await), first);
+}
+
+#[tokio::test]
 async fn a_custom_kind_is_published_and_takes_only_what_upstream_would() {
     let cluster = bare().start().await.unwrap();
     let client = administrator(&cluster).await;

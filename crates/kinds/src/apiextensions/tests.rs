@@ -66,6 +66,18 @@ fn a_definition_is_refused_at_upstreams_paths() {
 }
 
 #[test]
+fn versions_may_share_their_selectable_fields_only_along_with_their_schema() {
+    let version = |name: &str, type_: &str| {
+        let schema = format!("{{openAPIV3Schema: {{type: object, properties: {{a: {{type: {type_}}}}}}}}}");
+        format!("{{name: {name}, storage: {}, schema: {schema}, selectableFields: [{{jsonPath: .a}}]}}", name == "v1")
+    };
+    let problems =
+        |second| create(&format!("versions: [{}, {}]", version("v1", "string"), version("v2", second)), "").problems;
+    assert_eq!(problems("string"), [""; 0]);
+    assert_eq!(problems("integer"), ["Invalid spec.selectableFields"]);
+}
+
+#[test]
 fn a_schema_must_be_structural_and_its_defaults_and_rules_good() {
     for (schema, want) in [
         ("{x-kubernetes-int-or-string: true, anyOf: [{type: integer}, {type: string}]}", ""),

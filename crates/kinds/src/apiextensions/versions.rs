@@ -44,7 +44,8 @@ pub(super) fn validate(
     }
 
     let has_status = |version: Version<'_>| version.subresources().or_blank().status().is_some();
-    for (version, home) in distinct(spec, "schema") {
+    let schemas = distinct(spec, "schema");
+    for &(version, home) in &schemas {
         let shared = home.map(|spec| spec.child("validation").child("openAPIV3Schema"));
         let Some(root) = *version.schema().or_blank().open_apiv3_schema() else {
             let lacking = versions.iter().filter(|other| home.is_some() || other.name() == version.name());
@@ -71,7 +72,8 @@ pub(super) fn validate(
     for (version, home) in distinct(spec, "selectableFields") {
         let (fields, root) = (version.selectable_fields(), version.schema().or_blank().open_apiv3_schema());
         let fields = home.map_or(fields, |spec| fields.at(spec.child("selectableFields")));
-        validate_selectable(fields, *root, problems);
+        // Upstream takes fields that all versions share only if those share their schema too.
+        validate_selectable(fields, root.filter(|_| home.is_none() || schemas.len() == 1), problems);
     }
 }
 
@@ -124,7 +126,7 @@ fn validate_selectable<'a>(
 ) {
     let Some(root) = root else {
         return if !fields.is_empty() {
-            problems.invalid(fields.place(), "may only be set along with a schema");
+            problems.invalid(fields.place(), "need a schema, and may be the same in every version only if that is too");
         };
     };
     let (mut seen, mut count) = (Seen::new(), 0);

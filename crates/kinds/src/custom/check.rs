@@ -167,8 +167,14 @@ impl Checker<'_> {
             (_, Value::Null) => node.is_nullable,
             (wanted, _) => wanted == value.sort(),
         };
-        if !is_allowed {
-            self.mistyped(path, node.type_, value.sort());
+        // Where there is a format, upstream names that, and lets a list pass for a string.
+        match (node.limits.as_ref().and_then(|limits| limits.format.as_ref()), value) {
+            _ if is_allowed => {}
+            (Some(_), Value::List(_)) if node.type_ == "string" => {}
+            (Some((format, _)), Value::Int(_)) => self.mistyped(path, format, "int64"),
+            (Some((format, _)), Value::Float(_)) => self.mistyped(path, format, "float64"),
+            (Some((format, _)), Value::Bool(_) | Value::Map(_)) => self.mistyped(path, format, ""),
+            _ => self.mistyped(path, node.type_, value.sort()),
         }
     }
 

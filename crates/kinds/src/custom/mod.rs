@@ -23,6 +23,7 @@ use coracle_object::{Map, Mismatch, Oddities, Text, Value};
 pub use definition::Definition;
 use definition::{Compiled, Version};
 pub(crate) use node::{HEADING, Node};
+pub use rules::has_same_content;
 
 /// The versions of ConversionReview that a webhook may ask for.
 pub const REVIEW_VERSIONS: [&str; 2] = ["v1", "v1beta1"];

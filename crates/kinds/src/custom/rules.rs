@@ -67,8 +67,7 @@ impl UpdateRules for CustomType {
         if self.version().has_status {
             take_status(object, old);
         }
-        let [new_content, old_content] = [&*object, old].map(|side| side.iter().filter(|(key, _)| *key != "metadata"));
-        next_generation_if(!new_content.eq(old_content), AnyObjectDraft::over(object).metadata());
+        next_generation_if(!has_same_content(object, old), AnyObjectDraft::over(object).metadata());
     }
 
     fn validate(&self, object: &Map, old: &Map, problems: &mut Problems) {
@@ -84,6 +83,12 @@ impl UpdateRules for CustomType {
             ));
         }
     }
+}
+
+/// Whether two objects differ in nothing but their metadata.
+pub fn has_same_content(object: &Map, other: &Map) -> bool {
+    let [one, other] = [object, other].map(|side| side.iter().filter(|(key, _)| *key != "metadata"));
+    one.eq(other)
 }
 
 fn take_status(object: &mut Map, source: &Map) {

@@ -86,6 +86,7 @@ fn each_keyword_refuses_in_the_words_that_operators_match_on() {
         ("{type: string, maxLength: 2}", "éé", "abc", "spec: Too long: may not be more than 2 bytes"),
         (r"{type: string, pattern: '^\d$'}", "'1'", "'١'", r"in body should match '^\d$'"),
         ("{type: string, format: date}", "'2024-01-01'", "x", r#"must be of type date: "x""#),
+        ("{type: string, format: byte}", "YQ==", "1", r#"must be of type byte: "int64""#),
         ("{type: string, enum: [a, b]}", "a", "c", r#"Unsupported value: "c": supported values: "a", "b""#),
         ("{type: array, minItems: 1, items: {type: integer}}", "[1]", "[]", "should have at least 1 items"),
         (

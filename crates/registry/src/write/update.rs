@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use coracle_api::{AnyObject, AnyObjectDraft};
+use coracle_kinds::custom::has_same_content;
 use coracle_kinds::{Action, Problems, UpdateRules};
 use coracle_merge::Writer;
 use coracle_object::{Map, Problem, Reason, Status};
@@ -81,6 +82,10 @@ impl Registry {
                 Edit::Replace(object) => (*object).clone(),
                 Edit::Patch(patch) => patch.apply(request, old.map(|old| served.as_served(old)).as_ref(), &writer)?,
             };
+            // A read gives only the stored version's defaults. Those of another would make every apply a change.
+            if edit.is_apply() && served.is_custom() && old.is_some_and(|old| has_same_content(&sent, old)) {
+                return Ok(sent);
+            }
             let mut object = receive(served, sent)?;
             if !edit.is_apply() {
                 record_owner(served, old, &mut object, &writer);

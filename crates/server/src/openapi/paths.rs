@@ -109,7 +109,11 @@ impl Site<'_> {
     /// Upstream's documents give these no protobuf, and call even a Scale's by the kind that it is of.
     fn custom_operation(&self, verb: Verb) -> Operation {
         let mut usual = self.operation(verb);
-        if verb == Verb::DeleteCollection {
+        if verb == Verb::Get {
+            usual
+                .parameters
+                .extend(self.outline(Verb::List).parameters.into_iter().filter(|one| one.name == "resourceVersion"));
+        } else if verb == Verb::DeleteCollection {
             (usual.parameters, usual.body) = (self.outline(Verb::List).parameters, None);
         }
         Operation {

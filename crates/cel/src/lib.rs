@@ -28,4 +28,5 @@ pub use pattern::{Pattern, PatternError};
 pub use program::Program;
 pub use rules::{Findings, Review, Rules};
 pub use shape::Shape;
+pub use syntax::is_reserved;
 pub use types::Kind;

@@ -6,7 +6,7 @@ mod quoted;
 
 use coracle_object::Text;
 
-pub(crate) use lexer::is_reserved;
+pub use lexer::is_reserved;
 pub(crate) use parser::parse;
 
 use crate::value::Val;

@@ -7,30 +7,6 @@ use coracle_policy::admission::{Compiler, Unfit};
 
 use crate::Problems;
 
-const RESERVED_WORDS: [&str; 21] = [
-    "as",
-    "break",
-    "const",
-    "continue",
-    "else",
-    "false",
-    "for",
-    "function",
-    "if",
-    "import",
-    "in",
-    "let",
-    "loop",
-    "namespace",
-    "null",
-    "package",
-    "return",
-    "true",
-    "var",
-    "void",
-    "while",
-];
-
 pub(super) fn validate_expression<T>(
     expression: At<'_, &str>,
     compile: impl FnOnce(&str) -> Result<T, Unfit>,
@@ -59,6 +35,6 @@ pub(super) fn validate_match_conditions<'a>(
 pub(super) fn identifier(name: &str) -> Result<(), Flaw> {
     let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     let is_valid =
-        is_word && !name.starts_with(|first: char| first.is_ascii_digit()) && !RESERVED_WORDS.contains(&name);
+        is_word && !name.starts_with(|first: char| first.is_ascii_digit()) && !coracle_cel::is_reserved(name);
     names::ensure(is_valid, "must be a valid CEL identifier")
 }

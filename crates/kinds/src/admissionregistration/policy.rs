@@ -2,6 +2,7 @@ use coracle_api::admissionregistration::v1::{
     ParamKind, ValidatingAdmissionPolicy as Policy, ValidatingAdmissionPolicyDraft as PolicyDraft, Validation, shape,
 };
 use coracle_merge::Scope;
+use coracle_object::json_path::JsonPath;
 use coracle_object::names::{self, Flaw};
 use coracle_policy::admission::Compiler;
 
@@ -152,9 +153,20 @@ impl Update<shape::ValidatingAdmissionPolicy> for Status {
             problems.require(warning.warning());
             if warning.field_ref().trim().is_empty() {
                 problems.required(warning.field_ref(), "");
+            } else {
+                problems
+                    .always(warning.field_ref())
+                    .must(is_json_path, "must be a JSONPath, such as spec.validations[0]");
             }
         }
     }
+}
+
+/// Here a path may begin with its first key, and no dot.
+fn is_json_path(text: &str) -> bool {
+    let dot =
+        if text.trim_start().starts_with(|first: char| first.is_alphanumeric() || first == '_') { "." } else { "" };
+    JsonPath::parse(&format!("{dot}{}", text.trim())).is_some()
 }
 
 #[cfg(test)]
@@ -203,5 +215,13 @@ mod tests {
             (&with(message), &["Invalid spec.validations[0].messageExpression"]),
             (&with(early), &["Invalid spec.matchConditions[0].expression"]),
         ]);
+    }
+
+    #[test]
+    fn a_warning_in_the_status_names_its_field_by_a_path() {
+        assert_eq!(
+            ["spec.validations[0].expression", ".spec", "/spec", "spec["].map(is_json_path),
+            [true, true, false, false]
+        );
     }
 }

@@ -117,7 +117,7 @@ fn lower_to_v2(schema: JSONSchemaProps<'_>, spelled: &mut Map) {
     spelled.retain(|key, value| match key {
         "allOf" | "anyOf" | "default" | "not" | "nullable" | "oneOf" => false,
         "items" | "properties" => !is_loose,
-        "type" => !*schema.nullable() && !(is_loose && ["array", "object"].contains(&schema.type_())),
+        "type" => !(*schema.nullable() || is_loose && ["array", "object"].contains(&schema.type_())),
         "required" => value.as_list().is_some_and(|names| !names.is_empty()),
         _ => true,
     });

@@ -19,6 +19,7 @@ pub struct Problems {
 impl Problems {
     /// No more are listed than this, so that a refusal cannot be much larger than the request.
     pub const LIMIT: usize = 1000;
+    const PATH_BYTES: usize = 4096;
 
     pub fn len(&self) -> usize {
         self.found.len()
@@ -45,8 +46,11 @@ impl Problems {
         problems.into_iter().for_each(|problem| self.push(problem));
     }
 
-    pub fn push(&mut self, problem: Problem) {
+    pub fn push(&mut self, mut problem: Problem) {
         if self.found.len() < Self::LIMIT {
+            // One long key may be in the path of every problem.
+            problem.field.truncate(problem.field.floor_char_boundary(Self::PATH_BYTES));
+            problem.field.shrink_to_fit();
             self.found.push(problem);
         }
     }
@@ -56,7 +60,7 @@ impl Problems {
     fn report(&mut self, kind: ProblemKind, place: Place<'_>, value: &dyn Fn() -> Option<Value>, detail: &dyn Display) {
         if self.found.len() < Self::LIMIT {
             let value = value().map(Problem::abridge);
-            self.found.push(Problem { kind, field: place.to_string(), value, detail: detail.to_string() });
+            self.push(Problem { kind, field: place.to_string(), value, detail: detail.to_string() });
         }
     }
 

@@ -5,9 +5,9 @@ use std::fmt::Display;
 use std::ops::ControlFlow;
 
 use coracle_object::{Map, Path, Problem, ProblemKind, Value};
-use foldhash::HashMap;
 
-use super::node::{Bound, Limits, Node, Others, Sizes};
+use super::node::{Limits, Node, Others, Sizes};
+use super::numbers;
 use crate::Problems;
 
 /// Each item of a list meets every choice and branch of its schema, so the work is not bounded by the size of either.
@@ -34,30 +34,6 @@ impl Node {
         }
         problems.extend(checker.problems);
         ControlFlow::Continue(())
-    }
-
-    /// For each item of a list with keys, the old item with the same key. Other lists' items have no counterparts.
-    fn counterparts<'a>(&self, old: Option<&'a Value>) -> impl Fn(&Value) -> Option<&'a Value> {
-        let items = old.and_then(Value::as_list).unwrap_or_default();
-        let by_key: HashMap<_, _> =
-            items.iter().rev().filter_map(|item| Some((self.key_of(item)?.to_string(), item))).collect();
-        move |item| if by_key.is_empty() { None } else { by_key.get(&self.key_of(item)?.to_string()).copied() }
-    }
-
-    /// Upstream finds a map unchanged only if the schema has all its keys.
-    fn is_unchanged(&self, new: &Value, old: &Value) -> bool {
-        match (new, old, self.items.as_deref()) {
-            (Value::Map(new), Value::Map(old), _) => {
-                let is_same = |(key, value)| Some(self.under(key)?.is_unchanged(value, old.get(key)?));
-                new.len() == old.len() && new.iter().all(|(key, value)| is_same((key.as_str(), value)) == Some(true))
-            }
-            (Value::List(items), Value::List(old_items), Some(node)) if self.key_of(&Value::Null).is_some() => {
-                let counterpart = self.counterparts(Some(old));
-                items.len() == old_items.len()
-                    && items.iter().all(|item| counterpart(item).is_some_and(|old| node.is_unchanged(item, old)))
-            }
-            _ => new == old,
-        }
     }
 }
 
@@ -194,37 +170,8 @@ impl Checker<'_> {
     }
 
     fn number(&mut self, limits: &Limits, value: &Value, path: Path<'_>) {
-        // For an integer, upstream cuts the fraction off what it is compared with.
-        let fitted = |limit: f64| if value.as_int().is_some() { Value::Int(limit as i64) } else { Value::Float(limit) };
-        let order = |limit: &Value| match (value, limit) {
-            (Value::Int(value), Value::Int(limit)) => Some(value.cmp(limit)),
-            _ => value.as_float().partial_cmp(&limit.as_float()),
-        };
-        match limits.multiple_of.map(fitted) {
-            Some(factor) if factor.as_float() <= Some(0.0) => {
-                let why = format_args!("factor MultipleOf declared for {path} must be positive: {factor}");
-                self.report(ProblemKind::Invalid, path, Some(factor.clone()), why);
-            }
-            Some(factor) if !is_multiple(value, &factor) => {
-                self.invalid(path, value.clone(), format_args!("should be a multiple of {}", GoNumber(&factor)));
-            }
-            _ => {}
-        }
-        let sides = [
-            (limits.minimum, "greater", std::cmp::Ordering::Less),
-            (limits.maximum, "less", std::cmp::Ordering::Greater),
-        ];
-        for (bound, wanted, beyond) in sides {
-            let Some(Bound { at, is_exclusive }) = bound else { continue };
-            let limit = fitted(at);
-            if order(&limit).is_some_and(|order| order == beyond || is_exclusive && order.is_eq()) {
-                let or_equal = if is_exclusive { "" } else { " or equal to" };
-                self.invalid(
-                    path,
-                    value.clone(),
-                    format_args!("should be {wanted} than{or_equal} {}", GoNumber(&limit)),
-                );
-            }
+        for why in numbers::flaws(value, limits) {
+            self.invalid(path, value.clone(), why);
         }
     }
 
@@ -329,27 +276,5 @@ fn is_choice(value: &Value, choice: &Value) -> bool {
         (Value::Null, _) => false,
         (Value::Float(value), Value::Int(choice)) => *value as i64 == *choice,
         _ => value == choice,
-    }
-}
-
-fn is_multiple(value: &Value, factor: &Value) -> bool {
-    if let (Value::Int(value), Value::Int(factor)) = (value, factor) {
-        return value % factor == 0;
-    }
-    let quotient = value.as_float().unwrap_or_default() / factor.as_float().unwrap_or(1.0);
-    (quotient - quotient.round()).abs() <= quotient.abs() * 1e-9
-}
-
-/// A number as Go's `%v` prints it.
-struct GoNumber<'a>(&'a Value);
-
-impl Display for GoNumber<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Value::Float(number) = *self.0 else { return self.0.fmt(f) };
-        let scientific = format!("{number:e}");
-        match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
-            Some((digits, power @ (..-4 | 21..))) => write!(f, "{digits}e{power:+03}"),
-            _ => number.fmt(f),
-        }
     }
 }

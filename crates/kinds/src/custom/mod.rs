@@ -8,8 +8,10 @@ mod definition;
 mod extensions;
 mod fill;
 mod node;
+mod numbers;
 mod ownership;
 mod prune;
+mod ratchet;
 mod rules;
 mod scale;
 #[cfg(test)]

@@ -82,6 +82,7 @@ fn each_keyword_refuses_in_the_words_that_operators_match_on() {
         ),
         ("{type: number, maximum: 1.5, exclusiveMaximum: true}", "1.25", "1.5", "should be less than 1.5"),
         ("{type: number, multipleOf: 0.1}", "0.3", "0.35", "should be a multiple of 0.1"),
+        ("{type: number, maximum: 1000000}", "1.5", "1000000.5", "should be less than or equal to 1e+06"),
         ("{type: string, minLength: 1}", "a", "''", "in body should be at least 1 chars long"),
         ("{type: string, maxLength: 2}", "éé", "abc", "spec: Too long: may not be more than 2 bytes"),
         (r"{type: string, pattern: '^\d$'}", "'1'", "'١'", r"in body should match '^\d$'"),
@@ -278,4 +279,12 @@ fn a_check_that_multiplies_is_given_up_even_if_nothing_changed() {
         assert!(!judge(&schema, &list_of(item, 1), None).contains("steps"));
         assert!(judge(&schema, &spec, Some(&spec)).ends_with("takes more than 20000000 steps"));
     }
+}
+
+#[test]
+fn a_long_key_is_not_repeated_whole_in_every_problem() {
+    let schema =
+        "{type: object, additionalProperties: {type: array, x-kubernetes-list-type: set, items: {type: integer}}}";
+    let refusal = judge(schema, &format!("{{? {} : [1, 1, 2, 2]}}", "k".repeat(50_000)), None);
+    assert_eq!((refusal.matches("Duplicate value").count(), refusal.len() < 10_000), (2, true));
 }

@@ -21,16 +21,15 @@ const BATCH_BYTES: usize = 1 << 20;
 struct Converted(Mutex<Vec<Arc<Object>>>);
 
 impl Converted {
-    const MOST: usize = 8;
-
     fn find(&self, served: &Served) -> Option<Arc<Object>> {
         self.0.lock().iter().find(|known| served.is_exact(known)).cloned()
     }
 
-    fn keep(&self, served: &Served, converted: Object) {
+    /// There is room for each of a kind's `versions` twice, since requests outlast a change to its definition.
+    fn keep(&self, served: &Served, converted: Object, versions: usize) {
         let mut all = self.0.lock();
         all.retain(|known| !served.is_exact(known));
-        if all.len() == Self::MOST {
+        if all.len() >= 2 * versions {
             all.remove(0);
         }
         all.push(Arc::new(converted));
@@ -127,7 +126,7 @@ impl Registry {
         };
         let sent: Vec<Map> = objects.iter().map(read).collect::<Result<_, Status>>()?;
         for (stored, mut object) in objects.iter().zip(self.review(custom, &sent, &custom.type_).await?) {
-            stored.memo(Converted::default).keep(served, served.encode(&mut object));
+            stored.memo(Converted::default).keep(served, served.encode(&mut object), custom.versions.len());
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The tests that need outside programs. Those that are missing are installed under `target/`, from conda-forge.
+//! The tests that need outside programs. Those that are missing are installed under `target/`, from conda-forge and PyPI.
 
 use std::env;
 use std::ffi::OsString;
@@ -23,22 +23,29 @@ struct Program {
 const PROGRAMS: &[Program] = &[
     Program { probe: &["kubectl", "version", "--client"], expected: "v1.34.", package: "kubernetes-client=1.34" },
     Program { probe: &["helm", "version"], expected: "Version:\"v4.", package: "kubernetes-helm=4" },
-    Program {
-        probe: &["python3", "-c", "import kubernetes; print(kubernetes.__version__)"],
-        expected: "34.",
-        package: "python-kubernetes=34",
-    },
-    Program { probe: &["kopf", "--version"], expected: "kopf, version 1.", package: "kopf=1" },
 ];
+
+/// kopf is not on conda-forge. These come from PyPI, into a Python that does.
+const PYTHON_PACKAGES: Program = Program {
+    probe: &["python3", "-c", "import kopf, kubernetes; print(kubernetes.__version__)"],
+    expected: "34.",
+    package: "kopf==1.* kubernetes==34.*",
+};
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let tools = crate::project_root().join("target/tools");
     let inherited = env::var_os("PATH").unwrap_or_default();
     let path = env::join_paths([tools.join("bin")].into_iter().chain(env::split_paths(&inherited)))?;
-    let missing: Vec<&str> =
-        PROGRAMS.iter().filter(|program| !program.is_on(&path)).map(|program| program.package).collect();
+    let lacks_python = !PYTHON_PACKAGES.is_on(&path);
+    let missing = PROGRAMS.iter().filter(|program| !program.is_on(&path)).map(|program| program.package);
+    let missing: Vec<&str> = missing.chain(["python=3.12", "pip"].into_iter().filter(|_| lacks_python)).collect();
     if !missing.is_empty() {
         install(&tools, &missing)?;
+    }
+    if lacks_python {
+        let mut pip = Command::new(tools.join("bin/python3"));
+        pip.args(["-m", "pip", "install", "--quiet"]).args(PYTHON_PACKAGES.package.split(' '));
+        ensure!(pip.status()?.success(), "cannot install {} from PyPI", PYTHON_PACKAGES.package);
     }
 
     // Naming the whole workspace gives each dependency the features that `cargo test --workspace` has already built.

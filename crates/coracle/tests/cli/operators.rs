@@ -39,8 +39,14 @@ fn a_kopf_operator_reconciles_a_custom_kind() {
     let home = Home::new();
     let _cluster = cluster_with_a_site(&home);
     home.write("site_operator.py", include_str!("site_operator.py"));
-    let _operator =
-        Running::start(home.command("kopf").args(["run", "--quiet", "--all-namespaces", "site_operator.py"]));
+    let _operator = Running::start(home.command("python3").args([
+        "-m",
+        "kopf",
+        "run",
+        "--quiet",
+        "--all-namespaces",
+        "site_operator.py",
+    ]));
     expect_reconciliation(&home);
 }
 

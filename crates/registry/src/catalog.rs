@@ -243,10 +243,9 @@ impl Catalog {
         self.named(type_meta.kind).find(|served| served.type_.meta() == type_meta)
     }
 
-    /// The other versions in which the same objects are served.
+    /// The other versions of the same objects. A webhook may ask for one that clients are not offered.
     pub(crate) fn other_versions<'a>(&'a self, served: &'a Served) -> impl Iterator<Item = &'a Arc<Served>> {
-        let offered = self.named(served.plural()).filter(|other| other.is_offered());
-        offered.filter(|other| other.collection == served.collection && other.type_ != served.type_)
+        self.named(served.plural()).filter(|other| other.collection == served.collection && other.type_ != served.type_)
     }
 
     /// In the version that it is stored in.

@@ -6,13 +6,14 @@ use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use coracle_api::admissionregistration::v1::shape::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use coracle_api::apiextensions::v1::shape::CustomResourceDefinition;
 use coracle_api::apps::v1::shape::Deployment;
 use coracle_api::autoscaling::v2::shape::HorizontalPodAutoscaler;
 use coracle_api::core::v1::shape::{ConfigMap, Namespace, Pod, ResourceQuota, Service, ServiceAccount};
 use coracle_api::discovery::v1::shape::EndpointSlice;
 use coracle_api::{Draft, Shape};
 use coracle_object::{Map, Oddities, Value, json, map, yaml};
-use coracle_registry::{CallError, Outward, Patch, Peer, ServiceAddresses, ServicePort, Settings};
+use coracle_registry::{CallError, Outward, Patch, Peer, Request, ServiceAddresses, ServicePort, Settings};
 use coracle_store::{Memory, Store};
 use parking_lot::Mutex;
 
@@ -174,6 +175,27 @@ async fn a_webhook_sees_and_patches_the_version_that_it_asks_for() {
         ["autoscaling/v1", "v2"].map(Value::from)
     );
     assert_eq!(hooks.called(), "equivalent");
+}
+
+#[tokio::test]
+async fn a_webhook_may_ask_for_a_version_that_is_no_longer_served() {
+    let (api, hooks) = Hooks::start().await;
+    let schema = "schema: {openAPIV3Schema: {type: object}}";
+    let definition = format!(
+        "{{metadata: {{name: things.a.b}}, spec: {{group: a.b, scope: Cluster, names: {{plural: things, kind: Thing}}, \
+         versions: [{{name: v1, served: false, {schema}}}, {{name: v2, served: true, storage: true, {schema}}}]}}}}"
+    );
+    api.create::<CustomResourceDefinition>(&definition).await.unwrap();
+    let status = r#"{"status": {"acceptedNames": {"plural": "things", "kind": "Thing"},
+        "conditions": [{"type": "Established", "status": "True"}]}}"#;
+    api.patch::<CustomResourceDefinition>("things.a.b/status", Patch::MERGE, status).await.unwrap();
+    hooks.add::<Validating>(&api, "v", "resources: [things], apiVersions: [v1]", "", ALLOW).await;
+
+    let catalog = api.registry.catalog();
+    let request = Request::new(catalog.by_resource("a.b", "v2", "things").unwrap(), "", "", &api.user, "test");
+    let thing = parsed("{apiVersion: a.b/v2, kind: Thing, metadata: {name: t}}").into_map().unwrap();
+    api.registry.create(&request, thing).await.unwrap();
+    assert_eq!(hooks.last("object.apiVersion"), "a.b/v1".into());
 }
 
 #[tokio::test]

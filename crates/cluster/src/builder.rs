@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use coracle_clock::Clock;
 use coracle_registry::{
-    AdmissionPlugins, Authorities, CallError, Registry, ServiceAddresses, Settings, StaticTokens, Tokens,
+    AdmissionPlugins, Authorities, CallError, Capacity, Registry, ServiceAddresses, Settings, StaticTokens, Tokens,
 };
 use coracle_server::{Aggregator, Server, Tls};
 use coracle_simulation::MAX_NODES;
@@ -157,6 +157,7 @@ impl Builder {
             has_scheduler: selection.has("scheduler"),
             service_ranges: service_ranges.unwrap_or_default(),
             admission_plugins,
+            capacity: Capacity::default(),
             outward: client.clone(),
             authorities: Some(authorities),
             service_addresses: redirected,

@@ -21,7 +21,7 @@ mod write;
 
 use std::sync::Arc;
 
-pub use admission::AdmissionPlugins;
+pub use admission::{AdmissionPlugins, Capacity};
 pub use bootstrap::{Authorities, FRONT_PROXY_NAME};
 pub use catalog::{Catalog, Endpoint, Served, Verb};
 pub use codec::Message;
@@ -53,7 +53,9 @@ impl Registry {
     pub fn new(store: Store, clock: Clock, settings: Settings) -> Arc<Self> {
         let built_in = Arc::new(Catalog::built_in(&store));
         let current = custom::Current::new(&built_in);
-        let admission = settings.admission_plugins.make();
+        let mut admission = settings.admission_plugins.make();
+        // First, so that what it refuses is shown to no validating webhook and charged to no quota.
+        admission.insert(0, Box::new(settings.capacity));
         let own_user = User::authenticated("system:apiserver", [User::MASTERS]);
         Arc::new(Self { store: Arc::new(store), clock, settings, built_in, current, admission, own_user })
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ipnet::{IpAdd, IpNet};
 
 use crate::outward::Isolated;
-use crate::{AdmissionPlugins, Authorities, Outward, ServiceAddresses, Tokens};
+use crate::{AdmissionPlugins, Authorities, Capacity, Outward, ServiceAddresses, Tokens};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -16,6 +16,7 @@ pub struct Settings {
     /// The port that the `kubernetes` Service leads to.
     pub api_port: u16,
     pub admission_plugins: AdmissionPlugins,
+    pub capacity: Capacity,
     pub tokens: Arc<Tokens>,
     /// What is published for aggregated servers, if the registry is served at all.
     pub authorities: Option<Authorities>,
@@ -33,6 +34,7 @@ impl Default for Settings {
             service_ranges: ServiceRanges::default(),
             api_port: 6443,
             admission_plugins: AdmissionPlugins::default(),
+            capacity: Capacity::default(),
             tokens: Arc::default(),
             authorities: None,
             outward: Arc::new(Isolated),

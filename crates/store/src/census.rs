@@ -1,16 +1,32 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// How many objects a collection has, for a hot path that cannot afford the store's lock. It is never behind a reply.
+/// How large a collection is, for a hot path that cannot afford the store's lock. It is never behind a reply.
 #[derive(Clone, Default)]
-pub struct Census(Arc<AtomicUsize>);
+pub struct Census(Arc<Sizes>);
+
+#[derive(Default)]
+struct Sizes {
+    objects: AtomicUsize,
+    bytes: AtomicUsize,
+}
 
 impl Census {
     pub fn is_empty(&self) -> bool {
-        self.0.load(Ordering::Acquire) == 0
+        self.objects() == 0
     }
 
-    pub(crate) fn set(&self, count: usize) {
-        self.0.store(count, Ordering::Release);
+    pub fn objects(&self) -> usize {
+        self.0.objects.load(Ordering::Acquire)
+    }
+
+    /// About how much memory its objects take up.
+    pub fn bytes(&self) -> usize {
+        self.0.bytes.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn set(&self, objects: usize, bytes: usize) {
+        self.0.objects.store(objects, Ordering::Release);
+        self.0.bytes.store(bytes, Ordering::Release);
     }
 }

@@ -92,7 +92,6 @@ impl State {
     fn replace(&mut self, id: CollectionId, old: Option<&Arc<Object>>, new: Option<&Arc<Object>>) {
         let collection = &mut self.collections[id.0 as usize];
         collection.objects.replace(old, new);
-        collection.census.set(collection.objects.count);
         if let Some(old) = old {
             collection.weight -= old.weight();
             collection.by_node.remove(old.node(), old);
@@ -103,6 +102,7 @@ impl State {
             collection.by_node.insert(new.node(), new);
             new.owners().for_each(|owner| self.by_owner.insert(owner.uid, new));
         }
+        collection.census.set(collection.objects.count, collection.weight);
     }
 
     pub(crate) fn close(&mut self) {

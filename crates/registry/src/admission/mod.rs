@@ -1,5 +1,6 @@
 //! Plugins that may change or refuse a write. Every plugin mutates before the object is validated, and judges after.
 
+mod capacity;
 mod certificates;
 mod claim_resize;
 mod default_classes;
@@ -20,6 +21,7 @@ mod storage_protection;
 use std::fmt::Display;
 
 use async_trait::async_trait;
+pub use capacity::Capacity;
 use coracle_api::{AnyObject, Shape, View};
 use coracle_object::schema::Record;
 use coracle_object::{Map, Status};

@@ -66,6 +66,26 @@ impl Schedule {
             }
         }
     }
+
+    /// The last of the runs that follow `after` and are no later than `until`. Their number does not add to its cost.
+    pub fn last_between(&self, after: Timestamp, until: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
+        let due_after = |time| self.next_after(time, zone).filter(|run| *run <= until);
+        let mut last = due_after(after)?;
+        if let Times::Every(interval) = self.times {
+            let more = until.duration_since(last).as_secs() / interval.as_secs();
+            return last.checked_add(SignedDuration::from_secs(more * interval.as_secs())).ok();
+        }
+        // No run that is due comes after `bound`.
+        let mut bound = until;
+        while bound.duration_since(last) >= SECOND {
+            let middle = last.checked_add(bound.duration_since(last) / 2).ok()?;
+            match due_after(middle) {
+                Some(later) => last = later,
+                None => bound = middle,
+            }
+        }
+        Some(last)
+    }
 }
 
 impl Times {
@@ -147,6 +167,22 @@ mod tests {
             assert_eq!(runs(schedule, "UTC", "2024-01-01T00:00:00.5"), want, "for {schedule}");
         }
         assert_eq!(runs("@yearly", "UTC", "9999-06-01T00:00"), "");
+    }
+
+    #[test]
+    fn the_last_run_is_the_one_that_counting_them_all_would_find() {
+        let (mut random, zone) = (fastrand::Rng::with_seed(1), time_zone("Europe/Berlin").unwrap());
+        for text in ["* * * * *", "1,2,40 9-11 * * mon", "30 2 * * *", "0 0 1 * *", "@every 7m1s", "0 0 30 2 *"] {
+            let schedule = Schedule::parse(text).unwrap();
+            for _ in 0..20 {
+                let after = Timestamp::from_second(1_711_700_000 + random.i64(0..99_999)).unwrap();
+                let until = after + SignedDuration::from_millis(random.i64(0..400_000_000));
+                let runs = std::iter::successors(Some(after), |time| schedule.next_after(*time, &zone)).skip(1);
+                let last = runs.take_while(|run| *run <= until).last();
+                assert_eq!(schedule.last_between(after, until, &zone), last, "{text} from {after} to {until}");
+                assert_eq!(last.and_then(|last| schedule.last_between(after, last, &zone)), last);
+            }
+        }
     }
 
     #[test]

@@ -34,6 +34,11 @@ pub trait Controller: Send + 'static {
     /// the controller starts over.
     fn follows(&self) -> Vec<CollectionId>;
 
+    /// A collection without which it has nothing to do. It is not started until that has an object.
+    fn waits_for(&self) -> Option<CollectionId> {
+        None
+    }
+
     /// Forgets all that it knew, and queues every key. This runs first, and again if the controller falls too far
     /// behind. The store may already hold changes that [`Controller::observe`] has yet to be shown.
     fn start(&mut self, queue: &mut Queue<Self::Key>);

@@ -53,6 +53,24 @@ impl Identity {
 
 /// Runs `controller` until the store closes. The cluster is busy from this call until its first work is done.
 pub fn run<C: Controller>(controller: C, registry: &Arc<Registry>) -> BoxFuture<'static, ()> {
+    let Some(needed) = controller.waits_for() else { return run_now(controller, registry) };
+    let mut changes = registry.store().follow(&[needed], registry.clock());
+    if !registry.store().census(needed).is_empty() {
+        return run_now(controller, registry);
+    }
+    let registry = registry.clone();
+    Box::pin(async move {
+        let first = changes.next().await;
+        if matches!(first, Err(WatchEnded::Closed)) {
+            return;
+        }
+        let running = run_now(controller, &registry);
+        drop((first, changes));
+        running.await;
+    })
+}
+
+fn run_now<C: Controller>(controller: C, registry: &Arc<Registry>) -> BoxFuture<'static, ()> {
     let (identity, busy) = (Arc::new(controller.identity()), registry.clock().busy());
     let followed = controller.follows();
     let changes = registry.store().follow(&followed, registry.clock());

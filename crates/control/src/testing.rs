@@ -23,8 +23,12 @@ pub struct World {
 
 impl World {
     pub async fn new() -> Self {
+        Self::with(Settings::default()).await
+    }
+
+    pub async fn with(settings: Settings) -> Self {
         let clock = Clock::stopped_at(Timestamp::constant(1_700_000_000, 0));
-        let registry = Registry::new(Store::open(Memory).unwrap(), clock, Settings::default());
+        let registry = Registry::new(Store::open(Memory).unwrap(), clock, settings);
         registry.bootstrap().await.unwrap();
         let world = Self { registry };
         // No pod is admitted without it.

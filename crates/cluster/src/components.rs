@@ -41,6 +41,10 @@ const COMPONENTS: &[Component] = &[
         run: |registry, _| run(controllers::replica_sets(registry), registry),
     },
     Component {
+        names: &["replicationcontroller-controller", "replicationcontroller"],
+        run: |registry, _| run(controllers::replication_controllers(registry), registry),
+    },
+    Component {
         names: &["deployment-controller", "deployment"],
         run: |registry, _| run(controllers::deployments(registry), registry),
     },

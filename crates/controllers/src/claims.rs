@@ -12,6 +12,9 @@ use crate::label_index::{ObjectIndex, SelectorIndex};
 
 /// A kind that picks its dependents by label.
 pub(crate) trait Claimant: Shape + Sized {
+    /// What it puts on a dependent that it adopts, and takes off one that it releases.
+    const FINALIZER: Option<&str> = None;
+
     /// `None` matches nothing.
     fn selector(owner: View<'_, Self>) -> Option<LabelSelector>;
 }
@@ -66,6 +69,10 @@ impl<O: Claimant, D: Shape> Claims<O, D> {
         {
             self.observe_owner(Name::of(either), new.as_ref(), queue);
         }
+        let is_foreign = |object: &Header| object.controller().is_some_and(|named| named.kind != O::TYPE.kind);
+        if change.sides().all(|object| is_foreign(object)) {
+            return;
+        }
         let Some([old, new]) = self.dependents.sides(change) else { return };
         if let (Some(old), Some(new)) = (&old, &new)
             && (old.controller(), old.is_being_deleted()) == (new.controller(), new.is_being_deleted())
@@ -98,12 +105,15 @@ impl<O: Claimant, D: Shape> Claims<O, D> {
     /// What [`claim`] needs: all that the owner controls, and the strays that it may want.
     pub(crate) fn candidates(&self, owner: &Header) -> Vec<Stored<D>> {
         let mut candidates = self.controlled_by(owner);
-        if let Some(selector) = self.selectors.get(&Name::of(owner)) {
-            let names = self.strays.candidates(owner.namespace(), selector);
-            let objects = names.filter_map(|name| self.dependents.get(owner.namespace(), name));
-            candidates.extend(objects.filter(|object| is_stray(object)));
-        }
+        candidates.extend(self.strays_for(owner));
         candidates
+    }
+
+    pub(crate) fn strays_for(&self, owner: &Header) -> Vec<Stored<D>> {
+        let Some(selector) = self.selectors.get(&Name::of(owner)) else { return Vec::new() };
+        let names = self.strays.candidates(owner.namespace(), selector);
+        let objects = names.filter_map(|name| self.dependents.get(owner.namespace(), name));
+        objects.filter(|object| is_stray(object)).collect()
     }
 }
 
@@ -116,11 +126,20 @@ pub(crate) enum Claim<D> {
 
 /// An owner that is being deleted neither adopts nor releases.
 pub(crate) fn claim<O: Claimant, D: Shape>(owner: View<'_, O>, candidates: Vec<Stored<D>>) -> Claim<D> {
+    claim_if(owner, candidates, |_, is_selected| is_selected)
+}
+
+/// `wants` has the last word on each candidate, and is told whether the selector matches it.
+pub(crate) fn claim_if<O: Claimant, D: Shape>(
+    owner: View<'_, O>,
+    candidates: Vec<Stored<D>>,
+    wants: impl Fn(&Header, bool) -> bool,
+) -> Claim<D> {
     let (selector, owner) = (O::selector(owner), owner.cast::<PartialObjectMetadata>().metadata());
     let (is_active, mut owned, mut changes) = (!owner.is_being_deleted(), Vec::new(), Vec::new());
     for candidate in candidates {
-        let is_wanted = selector.as_ref().is_some_and(|selector| selector.matches(|key| candidate.label(key)));
-        let is_owned = candidate.controller().is_some();
+        let is_selected = selector.as_ref().is_some_and(|selector| selector.matches(|key| candidate.label(key)));
+        let (is_wanted, is_owned) = (wants(&candidate, is_selected), candidate.controller().is_some());
         if is_wanted && is_owned {
             owned.push(candidate);
         } else if is_wanted != is_owned && is_active && changes.len() < BURST {
@@ -128,6 +147,10 @@ pub(crate) fn claim<O: Claimant, D: Shape>(owner: View<'_, O>, candidates: Vec<S
             let metadata = object.cast::<PartialObjectMetadata>().metadata();
             metadata.owner_references().retain(|reference| reference.uid() != owner.uid());
             metadata.owner_references().extend(is_wanted.then(|| owner_reference::<O>(owner)));
+            if let Some(finalizer) = O::FINALIZER {
+                metadata.finalizers().retain(|each| each != finalizer);
+                metadata.finalizers().extend(is_wanted.then_some(finalizer));
+            }
             changes.push(Action::update(object));
         }
     }

@@ -13,11 +13,13 @@ mod garbage;
 mod label_index;
 mod namespace;
 mod node_lifecycle;
+mod pace;
 mod pods;
 mod policy_status;
 mod replica_set;
 mod stranded_pods;
 mod taint_eviction;
+mod template_hash;
 #[cfg(test)]
 mod testing;
 
@@ -30,7 +32,7 @@ pub use garbage::garbage_collector;
 pub use namespace::namespace_deletion;
 pub use node_lifecycle::node_lifecycle;
 pub use policy_status::policy_status;
-pub use replica_set::replica_sets;
+pub use replica_set::{replica_sets, replication_controllers};
 pub use stranded_pods::stranded_pods;
 pub use taint_eviction::taint_eviction;
 

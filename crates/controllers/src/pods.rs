@@ -1,12 +1,12 @@
-//! What every controller of pods needs: a summary to count them by, and a way to make them and tell of it.
+//! What every controller of pods needs: a summary to count them by, and a way to make them.
 
 use std::collections::BTreeSet;
 
 use coracle_api::Shape;
 use coracle_api::core::v1::{ContainerStatus, Pod, PodDraft, PodTemplateSpec, shape};
 use coracle_api::meta::v1::ObjectMeta;
-use coracle_control::{Action, Notice, Outcome, owner_reference};
-use coracle_object::{Reason, Status, text};
+use coracle_control::owner_reference;
+use coracle_object::text;
 use coracle_registry::{Stored, Summary};
 use jiff::Timestamp;
 
@@ -80,6 +80,10 @@ impl PodSummary {
             Readiness::Ready(since) => Some(coracle_clock::after(since?, min_ready_seconds.into())),
         }
     }
+
+    pub(crate) fn is_available(&self, min_ready_seconds: i32, now: Timestamp) -> bool {
+        self.available_at(min_ready_seconds).is_some_and(|time| time <= now)
+    }
 }
 
 pub(crate) fn summary(pod: &Stored<shape::Pod>) -> &PodSummary {
@@ -103,48 +107,4 @@ pub(crate) fn pod_from<O: Shape>(template: PodTemplateSpec<'_>, owner: ObjectMet
     metadata.owner_references().push(owner_reference::<O>(owner));
     pod.spec().assign(template.spec());
     pod
-}
-
-/// A pod that could not be made or deleted.
-#[derive(Clone, Debug)]
-pub(crate) struct Failure {
-    pub(crate) reason: &'static str,
-    pub(crate) message: String,
-}
-
-impl Failure {
-    /// It is no failure that a pod had already gone, or that its namespace is going.
-    pub(crate) fn of(action: &Action, outcome: &Outcome) -> Option<Self> {
-        let status: &Status = outcome.as_ref().err()?;
-        let reason = match action {
-            Action::Create { kind, .. } if kind.is::<shape::Pod>() && !status.has_cause("NamespaceTerminating") => {
-                "FailedCreate"
-            }
-            Action::Delete { kind, .. }
-                if kind.is::<shape::Pod>() && !matches!(status.reason, Reason::NotFound | Reason::Conflict) =>
-            {
-                "FailedDelete"
-            }
-            _ => return None,
-        };
-        Some(Self { reason, message: status.message.clone() })
-    }
-}
-
-/// The Event that `owner` gets for making or deleting a pod, or for failing to.
-pub(crate) fn notice_of<O: Shape>(owner: &Stored<O>, action: &Action, outcome: &Outcome) -> Option<Notice> {
-    if let Some(Failure { reason, message }) = Failure::of(action, outcome) {
-        let doing = if matches!(action, Action::Create { .. }) { "creating" } else { "deleting" };
-        return Some(Notice::warning(O::TYPE, owner, reason, format!("Error {doing}: {message}")));
-    }
-    let (reason, message) = match (action, outcome.as_ref().ok()?) {
-        (Action::Create { kind, .. }, Some(pod)) if kind.is::<shape::Pod>() => {
-            ("SuccessfulCreate", format!("Created pod: {}", pod.name()))
-        }
-        (Action::Delete { kind, name, .. }, _) if kind.is::<shape::Pod>() => {
-            ("SuccessfulDelete", format!("Deleted pod: {}", name.name))
-        }
-        _ => return None,
-    };
-    Some(Notice::normal(O::TYPE, owner, reason, message))
 }

@@ -71,6 +71,10 @@ impl Controller for Deployments {
         [self.claims.collections(), vec![self.pods.collection()]].concat()
     }
 
+    fn waits_for(&self) -> Option<CollectionId> {
+        Some(self.claims.owners.collection())
+    }
+
     fn start(&mut self, queue: &mut Queue<Name>) {
         (self.creations, self.draining) = Default::default();
         self.claims.start(queue);

@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use super::revision::{self, DESIRED_REPLICAS, HASH_LABEL, MAX_REPLICAS, REVISION};
 use super::sizing::{Bounds, Resizes, Size, Sizes};
+use crate::template_hash;
 
 const MAX_NAME_BYTES: usize = 253;
 
@@ -96,7 +97,7 @@ impl<'a> Sets<'a> {
     /// A set for the Deployment's template.
     pub(super) fn make_current(&self, replicas: i64) -> ReplicaSetDraft {
         let (owner, spec) = (self.deployment.metadata(), self.deployment.spec());
-        let hash = revision::hash(spec.template(), *self.deployment.status().collision_count());
+        let hash = template_hash::hash(spec.template(), *self.deployment.status().collision_count());
         let mut template = spec.template().to_draft();
         template.metadata().labels().insert(HASH_LABEL, hash.as_str());
         let mut selector = spec.selector().or_blank().to_draft();

@@ -2,27 +2,36 @@
 
 mod deletion_order;
 mod plan;
-mod turnover;
 
+use coracle_api::View;
 use coracle_api::apps::v1::{ReplicaSet, shape};
-use coracle_api::core::v1::shape::Pod;
+use coracle_api::core::v1::shape::{Pod, ReplicationController};
+use coracle_api::meta::v1::LabelSelectorDraft;
 use coracle_control::{Action, Controller, Identity, Name, Notice, Outcome, Plan, Queue};
 use coracle_object::selector::LabelSelector;
 use coracle_registry::{Registry, Stored};
 use coracle_store::{Change, CollectionId, Header};
-use foldhash::HashMap;
 use jiff::Timestamp;
 
-use self::plan::Pace;
-use self::turnover::{PAUSE, Turnover};
-use crate::BURST;
 use crate::claims::{Claimant, Claims};
-use crate::pods::{self, Failure};
+use crate::pace::Paces;
+use crate::pods;
 
 impl Claimant for shape::ReplicaSet {
     fn selector(set: ReplicaSet<'_>) -> Option<LabelSelector> {
         set.spec().selector().get()?.parse().ok()
     }
+}
+
+impl Claimant for ReplicationController {
+    fn selector(controller: View<'_, Self>) -> Option<LabelSelector> {
+        let selector = LabelSelectorDraft::build(|selector| selector.match_labels().set(controller.spec().selector()));
+        selector.view().parse().ok()
+    }
+}
+
+pub fn replication_controllers(registry: &Registry) -> impl Controller + use<> {
+    Replicas::<ReplicationController>::new(registry, "replication-controller")
 }
 
 pub fn replica_sets(registry: &Registry) -> impl Controller + use<> {
@@ -33,14 +42,12 @@ pub fn replica_sets(registry: &Registry) -> impl Controller + use<> {
 struct Replicas<S> {
     account: &'static str,
     claims: Claims<S, Pod>,
-    /// Of the sets that are in the middle of making or deleting pods.
-    paces: HashMap<Name, Pace>,
-    turnovers: HashMap<Name, Turnover>,
+    paces: Paces,
 }
 
 impl<S: Claimant> Replicas<S> {
     fn new(registry: &Registry, account: &'static str) -> Self {
-        Self { account, claims: Claims::new(registry), paces: HashMap::default(), turnovers: HashMap::default() }
+        Self { account, claims: Claims::new(registry), paces: Paces::default() }
     }
 
     /// The pods of every set that has the same controller as this one. A set that has none has no relatives.
@@ -63,9 +70,12 @@ impl<S: Claimant> Controller for Replicas<S> {
         self.claims.collections()
     }
 
+    fn waits_for(&self) -> Option<CollectionId> {
+        Some(self.claims.owners.collection())
+    }
+
     fn start(&mut self, queue: &mut Queue<Name>) {
-        self.paces.clear();
-        self.turnovers.clear();
+        self.paces = Paces::default();
         self.claims.start(queue);
     }
 
@@ -76,36 +86,17 @@ impl<S: Claimant> Controller for Replicas<S> {
 
     fn plan(&mut self, key: &Name, now: Timestamp) -> Plan {
         let Some(set) = self.claims.owners.get(&key.namespace, &key.name) else {
-            self.turnovers.remove(key);
+            self.paces.forget(key);
             return Plan::default();
         };
-        let (decoded, mut pace) = (set.decode(), self.paces.get(key).cloned().unwrap_or_default());
-        let turnover = self.turnovers.entry(key.clone()).or_default();
-        pace.batch = pace.batch.min(turnover.allowance(decoded.view().cast(), now));
-        let mut plan = plan::plan(decoded.view(), self.claims.candidates(&set), || self.relatives(&set), &pace, now);
-        if pace.batch == 0 {
-            plan.again_at = plan.again_at.into_iter().chain(now.checked_add(PAUSE).ok()).min();
-        }
-        plan
+        let decoded = set.decode();
+        let shared: ReplicaSet<'_> = decoded.view().cast();
+        let pace = self.paces.of(key, shared.metadata(), shared.spec().replicas().unwrap_or(1), now);
+        let plan = plan::plan(decoded.view(), self.claims.candidates(&set), || self.relatives(&set), &pace, now);
+        pace.resumed(plan, now)
     }
 
     fn finished(&mut self, key: &Name, outcomes: &[(Action, Outcome)], queue: &mut Queue<Name>) -> Vec<Notice> {
-        let before = self.paces.remove(key).unwrap_or_default();
-        if !outcomes.iter().any(|(action, _)| matches!(action, Action::Create { .. } | Action::Delete { .. })) {
-            return Vec::new();
-        }
-        let failure = outcomes.iter().find_map(|(action, outcome)| Failure::of(action, outcome));
-        if failure.is_some() && before.failure.is_none() {
-            // Its status should say so now, and not after the pause.
-            queue.add(key.clone());
-        }
-        let creates = outcomes.iter().filter(|(action, _)| matches!(action, Action::Create { .. }));
-        let made = creates.clone().filter(|(_, outcome)| outcome.is_ok()).count();
-        self.turnovers.entry(key.clone()).or_default().made += made;
-        let batch = if made < creates.count() { 1 } else { BURST.min(before.batch * 2) };
-        self.paces.insert(key.clone(), Pace { batch, failure });
-
-        let Some(set) = self.claims.owners.get(&key.namespace, &key.name) else { return Vec::new() };
-        outcomes.iter().filter_map(|(action, outcome)| pods::notice_of(&set, action, outcome)).collect()
+        self.paces.finished(key, &self.claims.owners, outcomes, queue)
     }
 }

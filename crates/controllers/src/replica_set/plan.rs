@@ -8,24 +8,8 @@ use jiff::Timestamp;
 use super::deletion_order;
 use crate::BURST;
 use crate::claims::{Claim, Claimant, claim};
-use crate::pods::{self, Failure};
-
-/// A status is stale as soon as the actions beside it are done, so it is left out until batches are this large.
-const BATCH_WORTH_A_STATUS: usize = 64;
-
-/// How a set's last plans went.
-#[derive(Clone)]
-pub(super) struct Pace {
-    /// How many pods it may make at once. This doubles with each success, so a template that is refused costs one try.
-    pub(super) batch: usize,
-    pub(super) failure: Option<Failure>,
-}
-
-impl Default for Pace {
-    fn default() -> Self {
-        Self { batch: 1, failure: None }
-    }
-}
+use crate::pace::{Failure, Pace};
+use crate::pods;
 
 pub(super) fn plan<S: Claimant>(
     owner: View<'_, S>,
@@ -55,7 +39,7 @@ pub(super) fn plan<S: Claimant>(
     };
 
     let is_settled = plan.actions.is_empty();
-    if is_settled || pace.failure.is_some() || pace.batch >= BATCH_WORTH_A_STATUS {
+    if pace.is_status_due(&plan) {
         let status = status(set, &pods, pace.failure.as_ref().filter(|_| !is_settled), now);
         if status.view() != set.status() {
             let mut updated = owner.to_draft();

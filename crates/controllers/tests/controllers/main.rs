@@ -18,6 +18,7 @@ async fn cluster() -> World {
     let world = World::new().await;
     let registry = &world.registry;
     world.start(coracle_controllers::replica_sets(registry)).await;
+    world.start(coracle_controllers::replication_controllers(registry)).await;
     world.start(coracle_controllers::deployments(registry)).await;
     world.start(coracle_controllers::default_service_accounts(registry)).await;
     world.start(coracle_controllers::garbage_collector(registry)).await;

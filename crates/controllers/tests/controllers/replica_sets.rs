@@ -1,5 +1,6 @@
 use coracle_api::apps::v1::shape::ReplicaSet;
-use coracle_api::core::v1::shape::{Node, Pod, ServiceAccount};
+use coracle_api::core::v1::shape::{Node, Pod, ReplicationController, ServiceAccount};
+use coracle_registry::{Capacity, Settings};
 use coracle_store::Topic;
 
 use crate::{World, cluster, events, holding, names, run_pods, workload};
@@ -69,4 +70,38 @@ async fn a_set_whose_pods_are_evicted_at_once_slows_to_twenty_a_second() {
     assert_eq!(names::<Pod>(&world).len(), 103);
     world.advance(2).await;
     assert_eq!(names::<Pod>(&world).len(), 143);
+}
+
+#[tokio::test]
+async fn a_replication_controller_does_as_a_set_does() {
+    let world = cluster().await;
+    world.create::<Pod>(STRAY).await;
+    world.create::<ReplicationController>(&workload("replicas: 3").replace("{matchLabels: {app: web}}", "{}")).await;
+    run_pods(&world).await;
+    let web = world.get::<ReplicationController>("web").unwrap();
+    let status = web.view().status();
+    assert_eq!([status.replicas(), status.fully_labeled_replicas(), status.available_replicas()], [3; 3]);
+    assert_eq!((owners(&world), events(&world, "SuccessfulCreate").len()), (vec![1; 3], 2));
+
+    world.edit::<ReplicationController>("web", |web| web.spec().replicas().set(1)).await;
+    run_pods(&world).await;
+    assert_eq!(owners(&world), [1]);
+}
+
+#[tokio::test]
+async fn a_set_stops_when_the_cluster_is_full_and_says_why() {
+    let usual = Capacity::default();
+    for (capacity, limit) in
+        [(Capacity { objects: 7, ..usual }, "7 pods"), (Capacity { bytes: 1 << 20, ..usual }, "1 MiB of pods")]
+    {
+        let world = World::with(Settings { capacity, ..Settings::default() }).await;
+        world.start(coracle_controllers::replica_sets(&world.registry)).await;
+        let image = format!("image: {}", "i".repeat(150_000));
+        world.create::<ReplicaSet>(&workload("replicas: 2147483647").replace("image: one", &image)).await;
+        world.advance(60).await;
+        let set = world.get::<ReplicaSet>("web").unwrap();
+        let failure = set.view().status().conditions().of_type("ReplicaFailure").unwrap();
+        assert!(failure.message().ends_with(&format!("the cluster is full: it holds at most {limit}")), "{failure:?}");
+        assert_eq!(names::<Pod>(&world).len(), 7);
+    }
 }

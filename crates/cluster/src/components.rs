@@ -7,7 +7,8 @@ use coracle_controllers as controllers;
 use coracle_registry::Registry;
 use coracle_scheduler::Scheduler;
 use coracle_simulation as simulation;
-use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, OptionFuture, join};
 use tokio::task::JoinSet;
 
 use crate::authority::Authority;
@@ -47,6 +48,29 @@ const COMPONENTS: &[Component] = &[
     Component {
         names: &["deployment-controller", "deployment"],
         run: |registry, _| run(controllers::deployments(registry), registry),
+    },
+    Component {
+        names: &["statefulset-controller", "statefulset"],
+        run: |registry, _| run(controllers::stateful_sets(registry), registry),
+    },
+    Component {
+        names: &["daemonset-controller", "daemonset"],
+        run: |registry, _| run(controllers::daemon_sets(registry), registry),
+    },
+    Component {
+        names: &["job-controller", "job"],
+        run: |registry, _| {
+            let (jobs, orphans) = (controllers::jobs(registry), controllers::job_orphans(registry));
+            join(run(jobs, registry), run(orphans, registry)).map(drop).boxed()
+        },
+    },
+    Component {
+        names: &["cronjob-controller", "cronjob"],
+        run: |registry, _| run(controllers::cron_jobs(registry), registry),
+    },
+    Component {
+        names: &["ttl-after-finished-controller", "ttl-after-finished"],
+        run: |registry, _| run(controllers::job_expiry(registry), registry),
     },
     Component {
         names: &["garbage-collector-controller", "garbagecollector"],

@@ -4,12 +4,16 @@
 //! from the store, and its `plan` is a function from those objects and a time to the writes that are due.
 
 mod claims;
+mod cron_job;
+mod daemon_set;
 mod definitions;
 mod deployment;
 mod event_expiry;
 mod fixtures;
 mod flow_schemas;
 mod garbage;
+mod history;
+mod job;
 mod label_index;
 mod namespace;
 mod node_lifecycle;
@@ -17,22 +21,27 @@ mod pace;
 mod pods;
 mod policy_status;
 mod replica_set;
+mod stateful_set;
 mod stranded_pods;
 mod taint_eviction;
 mod template_hash;
 #[cfg(test)]
 mod testing;
 
+pub use cron_job::cron_jobs;
+pub use daemon_set::daemon_sets;
 pub use definitions::{definitions, local_api_services};
 pub use deployment::deployments;
 pub use event_expiry::event_expiry;
 pub use fixtures::{default_service_accounts, first_service_account, root_certificates};
 pub use flow_schemas::dangling_flow_schemas;
 pub use garbage::garbage_collector;
+pub use job::{job_expiry, job_orphans, jobs};
 pub use namespace::namespace_deletion;
 pub use node_lifecycle::node_lifecycle;
 pub use policy_status::policy_status;
 pub use replica_set::{replica_sets, replication_controllers};
+pub use stateful_set::stateful_sets;
 pub use stranded_pods::stranded_pods;
 pub use taint_eviction::taint_eviction;
 

@@ -1,11 +1,15 @@
 #![cfg(test)]
 
 mod definitions;
+mod cron_jobs;
+mod daemon_sets;
 mod deployments;
 mod garbage;
 mod housekeeping;
+mod jobs;
 mod nodes;
 mod replica_sets;
+mod stateful_sets;
 
 use coracle_api::core::v1::shape::{Event, Pod};
 use coracle_api::meta::v1::shape::{Condition, PartialObjectMetadata};
@@ -20,6 +24,12 @@ async fn cluster() -> World {
     world.start(coracle_controllers::replica_sets(registry)).await;
     world.start(coracle_controllers::replication_controllers(registry)).await;
     world.start(coracle_controllers::deployments(registry)).await;
+    world.start(coracle_controllers::stateful_sets(registry)).await;
+    world.start(coracle_controllers::daemon_sets(registry)).await;
+    world.start(coracle_controllers::jobs(registry)).await;
+    world.start(coracle_controllers::job_orphans(registry)).await;
+    world.start(coracle_controllers::job_expiry(registry)).await;
+    world.start(coracle_controllers::cron_jobs(registry)).await;
     world.start(coracle_controllers::default_service_accounts(registry)).await;
     world.start(coracle_controllers::garbage_collector(registry)).await;
     world.start(coracle_controllers::namespace_deletion(registry)).await;
@@ -40,6 +50,11 @@ fn name_of<S: Shape>(object: &Draft<S>) -> &str {
 
 fn names<S: Shape>(world: &World) -> Vec<String> {
     world.all::<S>().iter().map(|object| name_of(object).into()).collect()
+}
+
+/// Of each pod, in the order of their names.
+fn images(world: &World) -> String {
+    world.all::<Pod>().iter().map(|pod| pod.view().spec().containers().first().unwrap().image()).join(" ")
 }
 
 /// The reasons of those that hold.

@@ -45,7 +45,7 @@ pub(super) fn model(set: DaemonSet<'_>, hash: &str) -> PodDraft {
     pod
 }
 
-/// The node is named in place of the template's required affinity, which it has passed, and the scheduler does the rest.
+/// The node, which has passed the required affinity, is named in its place. The scheduler does the rest.
 pub(super) fn create_on(model: &PodDraft, node: &str) -> Action {
     let (mut pod, mut selector) = (model.clone(), NodeSelectorDraft::new());
     let field = selector.node_selector_terms().append().match_fields().append();

@@ -57,7 +57,7 @@ pub(super) fn plan(
         plan.actions.extend(settled.into_iter().take(BURST).map(release));
     }
 
-    // Any status will do as a record of pods that have ended, but one of active pods is stale beside these actions.
+    // Pods that have ended are recorded at once. The rest of the status can wait for a plan that makes no pods.
     let is_status_due = report.status.view() != job.status() || pace.is_status_due(&plan);
     report.count(&tally);
     match &verdict {

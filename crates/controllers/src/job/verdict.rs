@@ -46,7 +46,7 @@ impl Verdict {
 const FAILURES: [&str; 5] =
     ["PodFailurePolicy", "BackoffLimitExceeded", "DeadlineExceeded", "MaxFailedIndexesExceeded", "FailedIndexes"];
 
-/// When the Job runs out of time, unless it is suspended.
+/// When the Job runs out of time, unless it is suspended. As upstream's does, one that resumes after this has failed.
 pub(super) fn deadline(spec: JobSpec<'_>, start: Option<Timestamp>) -> Option<Timestamp> {
     let seconds = spec.active_deadline_seconds().filter(|_| spec.suspend() != Some(true))?;
     Some(coracle_clock::after(start?, seconds))

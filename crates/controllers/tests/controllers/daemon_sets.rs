@@ -105,3 +105,34 @@ async fn random_edits_never_take_a_rollout_out_of_its_bounds() {
         assert_eq!(names::<ControllerRevision>(&world).len(), 1, "seed {seed}");
     }
 }
+
+#[tokio::test]
+async fn its_running_totals_stay_true_as_nodes_and_pods_come_and_go() {
+    let (mut random, world) = (fastrand::Rng::with_seed(1), running(3, "").await);
+    for step in 0..80 {
+        let (name, pods) = (format!("n{}", random.u8(..5)), world.registry.objects::<Pod>().all());
+        let on_it = pods.iter().find(|pod| pod.node() == name);
+        match (random.u8(..4), on_it) {
+            _ if world.get::<Node>(&name).is_none() => add_node(&world, &name).await,
+            (0, _) => world.delete::<Node>(&name, "{}").await,
+            (1, Some(pod)) => world.delete::<Pod>(pod.name(), "{}").await,
+            (2, Some(pod)) => world.edit::<Pod>(pod.name(), |pod| pod.metadata().labels().clear()).await,
+            _ => {
+                let pool = random.choice(["a", "b"]).unwrap();
+                world.edit::<Node>(&name, |node| node.metadata().labels().insert("pool", pool)).await;
+            }
+        }
+        run_pods(&world).await;
+        bind(&world).await;
+        let (all_nodes, pods) = (world.registry.objects::<Node>().all(), world.registry.objects::<Pod>().all());
+        // The pod garbage collector's work, and the end of any pod that was released.
+        for pod in pods.iter().filter(|pod| pod.controller().is_none() || world.get::<Node>(pod.node()).is_none()) {
+            world.delete::<Pod>(pod.name(), "gracePeriodSeconds: 0").await;
+        }
+        run_pods(&world).await;
+        let pool =
+            all_nodes.iter().filter(|node| node.label("pool") == Some("a")).map(|node| node.name()).collect_vec();
+        let size = pool.len() as i32;
+        assert_eq!((nodes(&world), counts(&world)), (pool.join(" "), [size, size, 0]), "step {step}");
+    }
+}

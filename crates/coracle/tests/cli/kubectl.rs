@@ -53,6 +53,36 @@ fn a_deployment_lives_its_whole_life_and_outlasts_a_kill() {
 
 #[test]
 #[ignore = "needs kubectl: run `cargo xtask e2e`"]
+fn stateful_and_daemon_sets_roll_back_and_a_cron_job_runs_by_hand() {
+    let home = Home::new();
+    let mut cluster = home.up(&["--ephemeral", "--kubeconfig", "config"]);
+    cluster.after("is ready at");
+    for (kind, replicas) in [("StatefulSet", "replicas: 3,"), ("DaemonSet", "")] {
+        let manifest = format!(
+            "apiVersion: apps/v1\nkind: {kind}\nmetadata: {{name: web}}\nspec: {{{replicas} \
+             selector: {{matchLabels: {{app: {kind}}}}}, \
+             template: {{metadata: {{labels: {{app: {kind}}}}}, spec: {{containers: [{{name: c, image: one}}]}}}}}}"
+        );
+        home.write("set.yaml", manifest);
+        for (change, image) in [("apply", "one"), ("set image c=two", "two"), ("rollout undo", "one")] {
+            home.kubectl(&format!("{change} -f set.yaml"));
+            home.kubectl("rollout status -f set.yaml --timeout=60s");
+            let images = format!("get pods -l app={kind} -o jsonpath={{.items[*].spec.containers[0].image}}");
+            assert_eq!(home.kubectl(&images), [image; 3].join(" "), "{kind} {change}");
+        }
+        assert!(home.kubectl("rollout history -f set.yaml --revision=2").contains("two"));
+        assert!(home.kubectl("rollout undo -f set.yaml --to-revision=3").contains("skipped rollback"));
+    }
+
+    home.kubectl("create cronjob yearly --image=i --schedule=@yearly");
+    home.kubectl("create job now --from=cronjob/yearly");
+    home.kubectl("wait --for=condition=Complete job/now --timeout=60s");
+    home.kubectl("delete cronjob yearly --cascade=foreground --timeout=60s");
+    assert_eq!(home.kubectl("get jobs,pods -l job-name -o name"), "");
+}
+
+#[test]
+#[ignore = "needs kubectl: run `cargo xtask e2e`"]
 fn deleting_a_namespace_takes_all_that_is_in_it() {
     let home = Home::new();
     let mut cluster = home.up(&["--ephemeral", "--kubeconfig", "config"]);

@@ -28,7 +28,8 @@ fn pod(text: &str) -> Stored<Pod> {
         "metadata: {{name: {name}, uid: {name}, labels: {{app: sum}}, ownerReferences: [{{uid: u, controller: true}}], \
            finalizers: [{finalizers}], deletionTimestamp: {deleted}, creationTimestamp: {created}, \
            annotations: {{{INDEX}: '{}', {FAILURE_COUNT}: '{}'}}}}\n\
-         status: {{phase: {phase}, containerStatuses: [{{restartCount: {restarts}, state: {{terminated: {{exitCode: 1}}}}}}]}}",
+         status: {{phase: {phase}, \
+           containerStatuses: [{{restartCount: {restarts}, state: {{terminated: {{exitCode: 1}}}}}}]}}",
         &name[1..],
         i32::from(has("retry")),
     ))
@@ -138,6 +139,7 @@ fn a_verdict_comes_first_and_the_end_once_no_pod_is_left() {
         ("backoffLimit: 2", "", &["a restarted"], "FailureTarget BackoffLimitExceeded"),
         ("backoffLimit: 3", "", &["a restarted"], ""),
         ("activeDeadlineSeconds: 100", "", &["a"], "FailureTarget DeadlineExceeded"),
+        ("activeDeadlineSeconds: 100", &decided("Suspended"), &["a"], "Suspended Why, FailureTarget DeadlineExceeded"),
         ("activeDeadlineSeconds: 100, suspend: true", "", &[], "Suspended JobSuspended"),
         (&on_exit_1("FailJob"), "", &["a Failed"], "FailureTarget PodFailurePolicy"),
         (&on_exit_1("FailJob"), "", &["a deleted"], ""),

@@ -109,7 +109,6 @@ mod tests {
 
     use super::Standing::*;
     use super::*;
-    use crate::testing::written;
 
     /// `facts` are words: `going`, a finalizer, `parent`, `blocked` and `cycle`. Owners are numbered from 0.
     fn verdict(owners: &[Standing], facts: &str) -> String {
@@ -132,9 +131,10 @@ mod tests {
             is_blocked: facts.contains("blocked"),
             is_in_cycle: facts.contains("cycle"),
         });
-        let outcome = match (plan.actions.first(), written::<Secret>(&plan).map(|secret| secret.metadata())) {
-            (Some(Action::Delete { options, .. }), _) => options.view().propagation_policy().unwrap().to_owned(),
-            (_, Some(metadata)) => {
+        let outcome = match plan.actions.first() {
+            Some(Action::Delete { options, .. }) => options.view().propagation_policy().unwrap().to_owned(),
+            Some(Action::Patch { patch, .. }) => {
+                let metadata = coracle_api::AnyObject::of(patch).metadata();
                 let mark = |blocks| if blocks == Some(true) { "" } else { "-" };
                 let references = metadata.owner_references().iter();
                 let uids = references.map(|each| format!("{}{}", each.uid(), mark(*each.block_owner_deletion())));

@@ -90,6 +90,12 @@ impl Authority {
         CertificateDer::from_pem_slice(self.certificate_pem.as_bytes()).map_err(failed)
     }
 
+    /// For the controller that answers CertificateSigningRequests.
+    pub(crate) fn for_requests(&self) -> coracle_controllers::Authority {
+        let (certificate_pem, key) = (self.certificate_pem.clone(), self.issuer.key().serialize_der());
+        coracle_controllers::Authority { certificate_pem, key }
+    }
+
     /// It also names loopback, and the `kubernetes` Service.
     pub(crate) fn issue_for_server(&self, addresses: impl Iterator<Item = IpAddr>) -> Result<Issued, Error> {
         let mut addresses: Vec<IpAddr> =

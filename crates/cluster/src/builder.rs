@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use coracle_clock::Clock;
 use coracle_registry::{
-    AdmissionPlugins, Authorities, CallError, Capacity, Registry, ServiceAddresses, Settings, StaticTokens, Tokens,
+    AdmissionPlugins, Authorities, CallError, Capacity, PodPools, Registry, ServiceAddresses, Settings, StaticTokens,
+    Tokens,
 };
 use coracle_server::{Aggregator, Server, Tls};
 use coracle_simulation::MAX_NODES;
@@ -28,11 +29,15 @@ pub struct Builder {
     token_auth_file: Option<PathBuf>,
     controllers: String,
     service_ranges: Option<String>,
+    pod_ranges: String,
+    node_prefixes: [u8; 2],
     service_addresses: Vec<String>,
     enabled_plugins: Vec<String>,
     disabled_plugins: Vec<String>,
     pub(crate) is_rehearsal: bool,
     pub(crate) nodes: usize,
+    pub(crate) allocates_node_cidrs: bool,
+    pub(crate) terminated_pod_gc_threshold: usize,
     pub(crate) node_monitor_grace_period: Duration,
 }
 
@@ -44,11 +49,15 @@ impl Default for Builder {
             token_auth_file: None,
             controllers: "*".to_owned(),
             service_ranges: None,
+            pod_ranges: "10.128.0.0/10".to_owned(),
+            node_prefixes: [24, 64],
             service_addresses: Vec::new(),
             enabled_plugins: Vec::new(),
             disabled_plugins: Vec::new(),
             is_rehearsal: false,
             nodes: 3,
+            allocates_node_cidrs: false,
+            terminated_pod_gc_threshold: 12_500,
             node_monitor_grace_period: Duration::from_secs(50),
         }
     }
@@ -79,6 +88,27 @@ impl Builder {
     /// family first. The default is 10.96.0.0/16. A cluster keeps its first range, and can later gain only the second.
     pub fn service_cluster_ip_range(self, ranges: impl Into<String>) -> Self {
         Self { service_ranges: Some(ranges.into()), ..self }
+    }
+
+    /// Where nodes get the ranges for their pods: one range, or one of each IP family with a comma between.
+    /// The default is 10.128.0.0/10. A node keeps the ranges that it has.
+    pub fn cluster_cidr(self, ranges: impl Into<String>) -> Self {
+        Self { pod_ranges: ranges.into(), ..self }
+    }
+
+    /// The prefix length of one node's pod range in each IP family. The defaults are 24 and 64.
+    pub fn node_cidr_mask_sizes(self, ipv4: u8, ipv6: u8) -> Self {
+        Self { node_prefixes: [ipv4, ipv6], ..self }
+    }
+
+    /// Whether every node is given pod ranges. By default only simulated ones are.
+    pub fn allocate_node_cidrs(self, to_all: bool) -> Self {
+        Self { allocates_node_cidrs: to_all, ..self }
+    }
+
+    /// How many finished pods are kept before the oldest are deleted. The default is 12,500, and 0 keeps them all.
+    pub fn terminated_pod_gc_threshold(self, count: usize) -> Self {
+        Self { terminated_pod_gc_threshold: count, ..self }
     }
 
     /// Sends the calls that are meant for a Service, as a webhook or an aggregated API, to a process of your own:
@@ -128,6 +158,8 @@ impl Builder {
             )));
         }
         let service_ranges = self.service_ranges.as_deref().map(str::parse).transpose().map_err(Error::new)?;
+        let [ipv4_prefix, ipv6_prefix] = self.node_prefixes;
+        let pod_pools = PodPools::parse(&self.pod_ranges, ipv4_prefix, ipv6_prefix).map_err(Error::new)?;
         let redirected =
             ServiceAddresses::parse(self.service_addresses.iter().map(String::as_str)).map_err(Error::new)?;
         let admission_plugins =
@@ -156,6 +188,7 @@ impl Builder {
             has_controllers: selection.has_controllers(),
             has_scheduler: selection.has("scheduler"),
             service_ranges: service_ranges.unwrap_or_default(),
+            pod_pools,
             admission_plugins,
             capacity: Capacity::default(),
             outward: client.clone(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use coracle_control::run;
-use coracle_controllers as controllers;
+use coracle_controllers::{self as controllers, RangesFor};
 use coracle_registry::Registry;
 use coracle_scheduler::Scheduler;
 use coracle_simulation as simulation;
@@ -61,7 +61,7 @@ const COMPONENTS: &[Component] = &[
         names: &["job-controller", "job"],
         run: |registry, _| {
             let (jobs, orphans) = (controllers::jobs(registry), controllers::job_orphans(registry));
-            join(run(jobs, registry), run(orphans, registry)).map(drop).boxed()
+            both(run(jobs, registry), run(orphans, registry))
         },
     },
     Component {
@@ -92,14 +92,81 @@ const COMPONENTS: &[Component] = &[
     },
     Component {
         names: &["pod-garbage-collector-controller", "podgc"],
-        run: |registry, _| run(controllers::stranded_pods(registry), registry),
+        run: |registry, setting| {
+            let finished = controllers::finished_pods(registry, setting.options.terminated_pod_gc_threshold);
+            both(run(controllers::stranded_pods(registry), registry), run(finished, registry))
+        },
     },
     Component {
         names: &["validatingadmissionpolicy-status-controller"],
         run: |registry, _| run(controllers::policy_status(registry), registry),
     },
+    Component {
+        names: &["endpoints-controller", "endpoint"],
+        run: |registry, _| run(controllers::endpoints(registry), registry),
+    },
+    Component {
+        names: &["endpointslice-controller", "endpointslice"],
+        run: |registry, _| run(controllers::endpoint_slices(registry), registry),
+    },
+    Component {
+        names: &["endpointslice-mirroring-controller", "endpointslicemirroring"],
+        run: |registry, _| run(controllers::endpoint_slice_mirroring(registry), registry),
+    },
+    Component {
+        names: &["resourcequota-controller", "resourcequota"],
+        run: |registry, _| run(controllers::resource_quotas(registry), registry),
+    },
+    Component {
+        names: &["disruption-controller", "disruption"],
+        run: |registry, _| {
+            let marks = controllers::stale_disruption_marks(registry);
+            both(run(controllers::disruption_budgets(registry), registry), run(marks, registry))
+        },
+    },
+    Component {
+        names: &["clusterrole-aggregation-controller", "clusterrole-aggregation"],
+        run: |registry, _| run(controllers::role_aggregation(registry), registry),
+    },
+    Component {
+        names: &["certificatesigningrequest-approving-controller", "csrapproving"],
+        run: |registry, _| run(controllers::certificate_approval(registry), registry),
+    },
+    Component {
+        names: &["certificatesigningrequest-signing-controller", "csrsigning"],
+        run: |registry, setting| {
+            run(controllers::certificate_signing(registry, setting.authority.for_requests()), registry)
+        },
+    },
+    Component {
+        names: &["certificatesigningrequest-cleaner-controller", "csrcleaner"],
+        run: |registry, _| run(controllers::certificate_cleaning(registry), registry),
+    },
+    Component {
+        names: &["serviceaccount-token-controller", "serviceaccount-token"],
+        run: |registry, setting| {
+            run(controllers::token_secrets(registry, &setting.authority.certificate_pem), registry)
+        },
+    },
+    Component {
+        names: &["node-ipam-controller", "nodeipam"],
+        run: |registry, setting| {
+            let takers =
+                if setting.options.allocates_node_cidrs { RangesFor::AllNodes } else { RangesFor::SimulatedNodes };
+            run(controllers::node_ranges(registry, takers), registry)
+        },
+    },
+    Component {
+        names: &["service-cidr-controller"],
+        run: |registry, _| run(controllers::service_cidrs(registry), registry),
+    },
+    Component { names: &["ttl-controller", "ttl"], run: |registry, _| run(controllers::node_ttl(registry), registry) },
     Component { names: &["scheduler"], run: |registry, _| run(Scheduler::new(registry), registry) },
 ];
+
+fn both(one: BoxFuture<'static, ()>, other: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
+    join(one, other).map(drop).boxed()
+}
 
 pub(crate) struct Selection(Vec<&'static Component>);
 
@@ -143,6 +210,9 @@ pub(crate) async fn start(
     let (_, simulated) = tokio::join!(OptionFuture::from(account), OptionFuture::from(nodes));
     let simulated = simulated.transpose()?.unwrap_or_default();
     let selected = selection.0.iter().filter(runs).map(|component| (component.run)(registry, setting));
+    // Simulated nodes need their pod ranges, whichever controllers were chosen.
+    let lacks_ranges = !options.is_rehearsal && !selection.has("nodeipam");
+    let ranges = lacks_ranges.then(|| run(controllers::node_ranges(registry, RangesFor::SimulatedNodes), registry));
     // Upstream's API server does these itself, so they cannot be switched off.
     let always = [
         run(controllers::definitions(registry), registry),
@@ -150,7 +220,7 @@ pub(crate) async fn start(
         run(controllers::event_expiry(registry), registry),
         run(controllers::dangling_flow_schemas(registry), registry),
     ];
-    Ok(selected.chain(simulated).chain(always).collect())
+    Ok(selected.chain(simulated).chain(ranges).chain(always).collect())
 }
 
 /// Simulation stands in for kubelets, so it is not among the controllers that can be switched off.

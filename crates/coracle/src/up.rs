@@ -34,6 +34,21 @@ pub(crate) struct Options {
     /// Where Services get their addresses: one range, or one of each IP family with a comma between
     #[arg(long, value_name = "CIDRS", default_value = "10.96.0.0/16")]
     service_cluster_ip_range: String,
+    /// Where nodes get the ranges for their pods: one range, or one of each IP family with a comma between
+    #[arg(long, value_name = "CIDRS", default_value = "10.128.0.0/10")]
+    cluster_cidr: String,
+    /// Give pod ranges to every node, and not only to simulated ones
+    #[arg(long)]
+    allocate_node_cidrs: bool,
+    /// The prefix length of one node's IPv4 pod range
+    #[arg(long, value_name = "BITS", default_value_t = 24)]
+    node_cidr_mask_size_ipv4: u8,
+    /// The prefix length of one node's IPv6 pod range
+    #[arg(long, value_name = "BITS", default_value_t = 64)]
+    node_cidr_mask_size_ipv6: u8,
+    /// How many finished pods to keep before the oldest are deleted; 0 keeps them all
+    #[arg(long, value_name = "N", default_value_t = 12_500)]
+    terminated_pod_gc_threshold: usize,
     /// Send a Service's webhook and aggregated API calls to a process of your own; may be repeated
     #[arg(long, value_name = "NAMESPACE/NAME=HOST:PORT")]
     service_address: Vec<String>,
@@ -90,6 +105,10 @@ async fn start_and_serve(options: &Options, running: &mut Option<Cluster>) -> Re
         .nodes(options.nodes)
         .controllers(&options.controllers)
         .service_cluster_ip_range(&options.service_cluster_ip_range)
+        .cluster_cidr(&options.cluster_cidr)
+        .allocate_node_cidrs(options.allocate_node_cidrs)
+        .node_cidr_mask_sizes(options.node_cidr_mask_size_ipv4, options.node_cidr_mask_size_ipv6)
+        .terminated_pod_gc_threshold(options.terminated_pod_gc_threshold)
         .enable_admission_plugins(options.enable_admission_plugins.join(","))
         .disable_admission_plugins(options.disable_admission_plugins.join(","))
         .node_monitor_grace_period(options.node_monitor_grace_period);

@@ -12,6 +12,7 @@ mod custom;
 mod family;
 mod hooks;
 mod outward;
+mod pod_ranges;
 mod read;
 mod request;
 mod settings;
@@ -21,7 +22,7 @@ mod write;
 
 use std::sync::Arc;
 
-pub use admission::{AdmissionPlugins, Capacity};
+pub use admission::{AdmissionPlugins, Capacity, Charge, Receipt};
 pub use bootstrap::{Authorities, FRONT_PROXY_NAME};
 pub use catalog::{Catalog, Endpoint, Served, Verb};
 pub use codec::Message;
@@ -30,6 +31,7 @@ use coracle_policy::User;
 use coracle_store::Store;
 pub use custom::Standing;
 pub use outward::{CallError, Outward, Peer, Progress, ServiceAddresses, ServicePort, Target, Trust, until_detour};
+pub use pod_ranges::{FreeRanges, PodPools, PodRanges};
 pub use read::{Event, EventType, Filter, Freshness, ListOptions, Listing, WatchStart, Watching};
 pub use request::{FieldValidation, Reply, Request, Stated};
 pub use settings::{ServiceRanges, Settings};
@@ -44,6 +46,7 @@ pub struct Registry {
     built_in: Arc<Catalog>,
     current: custom::Current,
     admission: Vec<Box<dyn admission::Plugin>>,
+    unsettled: admission::Unsettled,
     /// Who the server is when it writes for itself.
     own_user: User,
 }
@@ -57,7 +60,8 @@ impl Registry {
         // First, so that what it refuses is shown to no validating webhook and charged to no quota.
         admission.insert(0, Box::new(settings.capacity));
         let own_user = User::authenticated("system:apiserver", [User::MASTERS]);
-        Arc::new(Self { store: Arc::new(store), clock, settings, built_in, current, admission, own_user })
+        let (store, unsettled) = (Arc::new(store), Default::default());
+        Arc::new(Self { store, clock, settings, built_in, current, admission, unsettled, own_user })
     }
 
     /// For reading. Writes go through the verbs.

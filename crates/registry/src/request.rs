@@ -12,7 +12,7 @@ use coracle_store::Object;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{Endpoint, Registry, Served};
+use crate::{Endpoint, Receipt, Registry, Served};
 
 /// Who asks, of what, and how.
 pub struct Request<'a> {
@@ -36,6 +36,8 @@ pub struct Request<'a> {
     pub annotations: Mutex<BTreeMap<String, String>>,
     /// When an admission webhook was first asked about it.
     pub first_asked: OnceLock<Instant>,
+    /// Set once the write has been charged to a quota.
+    pub quota_receipt: Mutex<Option<Receipt>>,
 }
 
 /// Options as the client wrote them, which is how webhooks are told of them. One that was left out is empty.
@@ -71,6 +73,7 @@ impl<'a> Request<'a> {
             warnings: Mutex::default(),
             annotations: Mutex::default(),
             first_asked: OnceLock::new(),
+            quota_receipt: Mutex::default(),
         }
     }
 

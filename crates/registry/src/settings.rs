@@ -8,11 +8,12 @@ use std::sync::Arc;
 use ipnet::{IpAdd, IpNet};
 
 use crate::outward::Isolated;
-use crate::{AdmissionPlugins, Authorities, Capacity, Outward, ServiceAddresses, Tokens};
+use crate::{AdmissionPlugins, Authorities, Capacity, Outward, PodPools, ServiceAddresses, Tokens};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub service_ranges: ServiceRanges,
+    pub pod_pools: PodPools,
     /// The port that the `kubernetes` Service leads to.
     pub api_port: u16,
     pub admission_plugins: AdmissionPlugins,
@@ -32,6 +33,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             service_ranges: ServiceRanges::default(),
+            pod_pools: PodPools::default(),
             api_port: 6443,
             admission_plugins: AdmissionPlugins::default(),
             capacity: Capacity::default(),

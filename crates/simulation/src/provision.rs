@@ -6,15 +6,15 @@ use coracle_api::NODE_LEASE_NAMESPACE;
 use coracle_api::coordination::v1::shape::Lease;
 use coracle_api::core::v1::{NodeDraft, shape::Node};
 use coracle_control::Action;
-use coracle_object::{Status, text};
+use coracle_object::{Status, ToText, text};
 use coracle_policy::placement::Taint;
-use coracle_registry::{Registry, Stored};
+use coracle_registry::{PodRanges, Registry, Stored};
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 
 use crate::NODE_ANNOTATION;
 use crate::host::PodRange;
-use crate::node::{FreeRanges, Machine, register, report};
+use crate::node::{Machine, register, report};
 
 /// Twice upstream's limit. It leaves pod ranges over for nodes that others make.
 pub const MAX_NODES: usize = 10_000;
@@ -24,6 +24,7 @@ const NUMBERED: &str = "coracle.sim/numbered";
 const BATCH: usize = 512;
 
 /// Makes whichever of `node-1` to `node-{count}` are missing, and removes those beyond that it made before.
+/// It gives them their pod ranges, so it must finish before the controller that does so for other nodes starts.
 pub async fn provision(registry: &Registry, count: usize) -> Result<(), Status> {
     let (nodes, leases) = (registry.objects::<Node>(), registry.objects::<Lease>());
     let (missing, surplus) = differences(&nodes.all(), count);
@@ -35,9 +36,9 @@ pub async fn provision(registry: &Registry, count: usize) -> Result<(), Status> 
         return Ok(());
     }
 
-    let (mut free, now) = (FreeRanges::among(&nodes.all()), registry.clock().now());
+    let (mut free, now) = (registry.free_pod_ranges(), registry.clock().now());
     for numbers in missing.chunks(BATCH) {
-        let create = |number: &usize| Some(Action::create(numbered_node(*number, free.take()?, now)));
+        let create = |number: &usize| numbered_node(*number, &free.take()?, now).map(Action::create);
         let creates = numbers.iter().map(create).collect::<Option<_>>();
         perform(registry, creates.ok_or_else(|| Status::bad_request("other nodes have taken every pod range"))?)
             .await?;
@@ -59,14 +60,16 @@ fn differences(nodes: &[Stored<Node>], count: usize) -> (Vec<usize>, Vec<Stored<
     ((1..=count).filter(|number| !present.contains(number)).collect(), surplus.cloned().collect())
 }
 
-fn numbered_node(number: usize, range: PodRange, now: Timestamp) -> NodeDraft {
-    let mut node = NodeDraft::new();
+fn numbered_node(number: usize, ranges: &PodRanges, now: Timestamp) -> Option<NodeDraft> {
+    let (mut node, range) = (NodeDraft::new(), PodRange(*ranges.0.first()?));
+    node.spec().pod_cidr().set(range.0.to_smolstr());
+    node.spec().pod_cidrs().extend(ranges.0.iter().map(ToText::to_smolstr));
     node.metadata().name().set(text!("node-{number}"));
     node.metadata().annotations().extend([(NODE_ANNOTATION, "true"), (NUMBERED, "true")]);
     register(&mut node, range);
     let machine = Machine::of(node.view());
     report(&mut node, &machine, range, now);
-    node
+    Some(node)
 }
 
 /// Admission taints a new node until the lifecycle controller has seen it Ready. These must take pods without that.

@@ -1,5 +1,5 @@
 use coracle_api::apps::v1::shape::Deployment;
-use coracle_api::core::v1::shape::{ConfigMap, Event, Namespace, Pod, ServiceAccount};
+use coracle_api::core::v1::shape::{ConfigMap, Event, Namespace, Node, Pod, ServiceAccount};
 use coracle_control::Action;
 
 use crate::{World, cluster, holding, names, workload};
@@ -57,5 +57,39 @@ async fn an_event_lasts_an_hour_from_its_last_write_or_from_the_start() {
     for (seconds, left) in [(2999, 2), (1, 1), (599, 1), (1, 0)] {
         world.advance(seconds).await;
         assert_eq!(names::<Event>(&world), ["early", "repeated"][2 - left..]);
+    }
+}
+
+#[tokio::test]
+async fn past_the_limit_evicted_pods_go_first_and_then_the_oldest() {
+    let world = World::new().await;
+    world.start(coracle_controllers::finished_pods(&world.registry, 2)).await;
+    for name in ["e", "d", "c", "b", "a"] {
+        world
+            .create::<Pod>(&format!("{{metadata: {{name: {name}}}, spec: {{containers: [{{name: c, image: i}}]}}}}"))
+            .await;
+        world.advance(1).await;
+    }
+    for (name, reason, left) in [("a", "Evicted", "abcde"), ("c", "", "abcde"), ("d", "", "bcde"), ("b", "", "bce")] {
+        let fail = |pod: &mut coracle_api::Draft<Pod>| {
+            pod.status().phase().set("Failed");
+            pod.status().reason().set(reason);
+        };
+        world.edit_status(name, fail).await;
+        assert_eq!(names::<Pod>(&world).join(""), left);
+    }
+}
+
+#[tokio::test]
+async fn every_node_is_told_to_cache_for_longer_in_a_larger_cluster() {
+    let world = World::new().await;
+    world.start(coracle_controllers::node_ttl(&world.registry)).await;
+    for (added, want) in [(100, "0"), (1, "15")] {
+        for _ in 0..added {
+            world.create::<Node>("metadata: {generateName: node-}").await;
+        }
+        for node in world.all::<Node>() {
+            assert_eq!(node.view().metadata().annotations().text("node.alpha.kubernetes.io/ttl"), Some(want));
+        }
     }
 }

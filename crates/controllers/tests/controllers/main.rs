@@ -1,15 +1,21 @@
 #![cfg(test)]
 
 mod definitions;
+mod addresses;
+mod budgets;
+mod credentials;
 mod cron_jobs;
 mod daemon_sets;
 mod deployments;
+mod endpoints;
 mod garbage;
 mod housekeeping;
 mod jobs;
 mod nodes;
+mod quotas;
 mod replica_sets;
 mod stateful_sets;
+mod widgets;
 
 use coracle_api::core::v1::shape::{Event, Pod};
 use coracle_api::meta::v1::shape::{Condition, PartialObjectMetadata};

@@ -1,6 +1,6 @@
 //! Whether a quota has room for a write. Clients match on how these refusals begin.
 
-use coracle_api::core::v1::{Pod, ResourceQuota};
+use coracle_api::core::v1::{Pod, ResourceQuota, ResourceQuotaSpec};
 use coracle_object::{Map, Quantity};
 use jiff::Timestamp;
 
@@ -59,11 +59,10 @@ impl Demand {
             return Err(format!("status unknown for quota: {quota_name}: its use of {name} has not been counted yet"));
         }
 
-        let paid = self.old.as_ref().filter(|old| old.falls_under(quota.spec()));
         let (mut raised, mut exceeded) = (Usage::new(), Vec::new());
-        for (name, amount) in &self.new.usage {
+        for name in self.new.usage.keys() {
             let Some((limit, used)) = hard.get(name).zip(used.get(name)) else { continue };
-            let requested = *amount - paid.and_then(|old| old.usage.get(name)).copied().unwrap_or_default();
+            let requested = self.increase(quota.spec(), name);
             if requested > Quantity::ZERO {
                 raised.insert(name.clone(), *used + requested);
                 exceeded.extend((*used + requested > *limit).then_some((name, [requested, *used, *limit])));
@@ -76,6 +75,13 @@ impl Demand {
             Vec::from_iter(exceeded.iter().map(|(name, row)| format!("{name}={}", row[column]))).join(",")
         });
         Err(format!("exceeded quota: {quota_name}, requested: {requested}, used: {used}, limited: {limited}"))
+    }
+
+    /// How much more of `name` is used under the quota once the write is stored. It is never negative.
+    pub fn increase(&self, quota: ResourceQuotaSpec<'_>, name: &str) -> Quantity {
+        let [new, old] = [Some(&self.new), self.old.as_ref()]
+            .map(|side| side.filter(|side| side.falls_under(quota)).and_then(|side| side.usage.get(name)).copied());
+        (new.unwrap_or_default() - old.unwrap_or_default()).max(Quantity::ZERO)
     }
 
     /// A pod cannot escape a quota on CPU or memory by saying nothing of them.

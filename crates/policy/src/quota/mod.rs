@@ -2,6 +2,7 @@
 
 mod demand;
 mod scopes;
+mod total;
 mod usage;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,8 @@ use coracle_api::resource::v1::ResourceClaim;
 use coracle_object::{Map, Qualified, Quantity, Text, text};
 pub use demand::Demand;
 use jiff::Timestamp;
+pub use total::Total;
+pub use usage::overdue_after;
 
 use self::scopes::Scopes;
 
@@ -60,6 +63,13 @@ impl Counted {
                 Sort::DeviceClaims => name.ends_with(usage::DEVICES_OF_CLASS),
                 Sort::Plain(older) => older == Some(name),
             }
+    }
+
+    /// What `number` objects use together, if that can be told without reading them.
+    pub fn measure_many(&self, number: usize) -> Option<Consumer> {
+        let Sort::Plain(older) = self.sort else { return None };
+        let names = older.map(Text::new).into_iter().chain([self.count.clone()]);
+        Some(Consumer { usage: names.map(|name| (name, usage::count(number as i64))).collect(), scopes: Scopes::None })
     }
 
     /// `now` matters only to a pod that has outstayed its grace period.

@@ -6,7 +6,7 @@ use coracle_object::Text;
 
 use crate::resources::QosClass;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Scopes {
     None,
     Pod {

@@ -4,7 +4,7 @@ use coracle_api::core::v1::{PersistentVolumeClaim, Pod, ServiceSpec};
 use coracle_api::resource::v1::{DeviceSubRequest, ResourceClaim};
 use coracle_object::quantity::Notation;
 use coracle_object::{Quantity, Text, text};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Usage;
 use crate::resources::{effective_limits, effective_requests, is_extended, is_huge_pages, is_native};
@@ -28,11 +28,15 @@ pub(super) fn is_for_pods(name: &str) -> bool {
     }
 }
 
+/// The last moment that a deleted pod's node has to confirm that it has stopped.
+pub fn overdue_after(pod: Pod<'_>) -> Option<Timestamp> {
+    let (due, grace) = pod.metadata().deletion_timestamp().zip(*pod.metadata().deletion_grace_period_seconds())?;
+    due.checked_add(SignedDuration::from_secs(grace)).ok()
+}
+
 /// A pod that has finished uses nothing. Nor does one whose node has long failed to confirm its deletion.
 pub(super) fn of_pod(pod: Pod<'_>, now: Timestamp) -> Usage {
-    let deletion = pod.metadata().deletion_timestamp().zip(*pod.metadata().deletion_grace_period_seconds());
-    let is_overdue = deletion.is_some_and(|(due, grace)| now.duration_since(due).as_secs_f64() > grace as f64);
-    if pod.status().is_finished() || is_overdue {
+    if pod.status().is_finished() || overdue_after(pod).is_some_and(|last| now > last) {
         return Usage::new();
     }
     let mut usage = Usage::from([("pods".into(), count(1))]);

@@ -17,6 +17,7 @@ mod resource_quota;
 mod runtime_class;
 mod service_account;
 mod storage_protection;
+mod unsettled;
 
 use std::fmt::Display;
 
@@ -26,6 +27,8 @@ use coracle_api::{AnyObject, Shape, View};
 use coracle_object::schema::Record;
 use coracle_object::{Map, Status};
 pub use plugins::AdmissionPlugins;
+pub(crate) use unsettled::Unsettled;
+pub use unsettled::{Charge, Receipt};
 
 use crate::{Registry, Request};
 

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use coracle_api::AnyObject;
 use coracle_api::core::v1::{ResourceQuotaDraft, shape};
 use coracle_object::{Map, Reason, Status, Text};
 use coracle_policy::quota::{Counted, Demand};
@@ -15,7 +16,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::{Attempt, Operation, Plugin};
+use super::{Attempt, Charge, Operation, Plugin};
 use crate::{Registry, Request, Stored};
 
 #[derive(Default)]
@@ -31,7 +32,7 @@ struct Queue {
 }
 
 struct Ticket {
-    demand: Demand,
+    demand: Arc<Demand>,
     verdict: oneshot::Sender<Result<(), Refusal>>,
 }
 
@@ -63,6 +64,8 @@ impl Plugin for ResourceQuotas {
             return Ok(());
         }
 
+        let demand = Arc::new(demand);
+        *request.quota_receipt.lock() = Some(registry.unsettled.enter(charge_of(attempt, object, &demand)));
         let queue = self.queues.lock().entry(request.namespace.into()).or_default().clone();
         let verdict = queue.pass(registry, request.namespace, demand).await;
         self.leave(request.namespace, queue);
@@ -88,8 +91,18 @@ fn demand_of(attempt: &Attempt<'_>, object: &Map) -> Option<Demand> {
     Demand::of(counted, attempt.request.subresource(), object, attempt.old, attempt.registry.clock.now())
 }
 
+fn charge_of(attempt: &Attempt<'_>, object: Option<&Map>, demand: &Arc<Demand>) -> Charge {
+    Charge {
+        demand: demand.clone(),
+        collection: attempt.request.served.collection,
+        namespace: attempt.request.namespace.into(),
+        name: Text::new(*AnyObject::of(object.unwrap_or(Map::empty())).metadata().name()),
+        replaces: attempt.old.and_then(|old| AnyObject::of(old).metadata().resource_version().parse().ok()),
+    }
+}
+
 impl Queue {
-    async fn pass(&self, registry: &Registry, namespace: &str, demand: Demand) -> Result<(), Refusal> {
+    async fn pass(&self, registry: &Registry, namespace: &str, demand: Arc<Demand>) -> Result<(), Refusal> {
         let (sender, mut verdict) = oneshot::channel();
         self.waiting.lock().push(Ticket { demand, verdict: sender });
         // Writers that are ready to run, such as the rest of a controller's batch, get to queue first.

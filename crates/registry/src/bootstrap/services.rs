@@ -54,7 +54,7 @@ fn ensure_ranges(batch: &mut Batch<'_>) -> Result<(), Status> {
         Some(old) => {
             let kept = old.spec().cidrs();
             tracing::warn!(
-                "the ServiceCIDR {NAME} keeps its ranges {kept:?}; to use {wanted:?}, delete it and restart"
+                "the ServiceCIDR {NAME} keeps its ranges {kept:?}; to use {wanted:?}, delete it, clear its finalizer and restart"
             );
             return Ok(());
         }

@@ -1,6 +1,7 @@
 //! Bearer tokens: who each one stands for, and the making of those for service accounts.
 
 mod claims;
+mod secret;
 mod signing;
 mod static_file;
 
@@ -10,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use claims::{Binding, Claims, Reference};
 use coracle_api::core::v1::shape;
 use coracle_api::{AnyObject, Shape};
-use coracle_object::{Status, Text};
+use coracle_object::{Status, Text, Value};
 use coracle_policy::User;
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -18,6 +19,7 @@ use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
 pub use signing::{KeyError, SigningKey};
 pub use static_file::{StaticTokens, TokenFileError};
 
+use self::secret::SecretClaims;
 use crate::Registry;
 
 /// How far clocks may disagree, and how long a token outlives the time at which its object was due to go.
@@ -43,8 +45,13 @@ pub struct Tokens {
 }
 
 struct Verified {
-    claims: Claims,
+    terms: Terms,
     user: Arc<User>,
+}
+
+enum Terms {
+    Expiring(Box<Claims>),
+    WhileInSecret(SecretClaims),
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -59,6 +66,8 @@ pub enum TokenError {
     Early,
     #[error("service account token has been invalidated: its {0} is gone")]
     Orphaned(&'static str),
+    #[error("service account token has been invalidated: its Secret no longer holds it, or is marked as invalid")]
+    Withdrawn,
 }
 
 impl Tokens {
@@ -73,19 +82,27 @@ impl Tokens {
     }
 
     pub(crate) fn sign(&self, claims: &Claims) -> Result<String, Status> {
+        self.sign_value(&claims.to_value())
+    }
+
+    fn sign_value(&self, claims: &Value) -> Result<String, Status> {
         let key = match self.key.get() {
             Some(key) => key,
             None => SigningKey::generate().map(|key| self.key.get_or_init(|| key)).map_err(Status::internal)?,
         };
-        key.sign(&claims.to_value()).map_err(Status::internal)
+        key.sign(claims).map_err(Status::internal)
     }
 
     fn verify(&self, token: &[u8], fingerprint: Fingerprint) -> Option<Arc<Verified>> {
         if let Some(known) = self.verified.lock().get(&fingerprint) {
             return Some(known.clone());
         }
-        let claims = Claims::read(&self.key.get()?.verify(token)?).filter(|claims| claims.issuer == self.issuer)?;
-        let verified = Arc::new(Verified { user: Arc::new(claims.user()), claims });
+        let stated = self.key.get()?.verify(token)?;
+        let (user, terms) = match Claims::read(&stated).filter(|claims| claims.issuer == self.issuer) {
+            Some(claims) => (claims.user(), Terms::Expiring(Box::new(claims))),
+            None => SecretClaims::read(&stated).map(|claims| (claims.user(), Terms::WhileInSecret(claims)))?,
+        };
+        let verified = Arc::new(Verified { user: Arc::new(user), terms });
         let mut known = self.verified.lock();
         if known.len() >= MAX_VERIFIED {
             known.clear();
@@ -124,9 +141,13 @@ impl Registry {
             return Ok((user.clone(), among(std::slice::from_ref(&tokens.issuer))?));
         }
         let verified = tokens.verify(token, fingerprint).ok_or(TokenError::Unknown)?;
-        let shared = among(&verified.claims.audiences)?;
-        self.check_still_good(&verified.claims)?;
-        Ok((verified.user.clone(), shared))
+        let (shared, standing) = match &verified.terms {
+            Terms::Expiring(claims) => (among(&claims.audiences)?, self.check_still_good(claims)),
+            Terms::WhileInSecret(claims) => {
+                (among(std::slice::from_ref(&tokens.issuer))?, self.check_still_held(claims, fingerprint))
+            }
+        };
+        standing.map(|()| (verified.user.clone(), shared))
     }
 
     fn check_still_good(&self, claims: &Claims) -> Result<(), TokenError> {

@@ -1,7 +1,7 @@
 use std::net::IpAddr;
 
 use coracle_api::core::v1::NodeDraft;
-use coracle_object::{Text, ToText, names};
+use coracle_object::{Text, names};
 
 use crate::RUNTIME;
 use crate::host::PodRange;
@@ -10,16 +10,18 @@ pub(super) const OPERATING_SYSTEM: &str = "linux";
 pub(super) const ARCHITECTURE: &str = "amd64";
 const ZONES: [&str; 3] = ["sim-a", "sim-b", "sim-c"];
 
-/// Gives a node its range and the labels that it lacks. As with a kubelet, a label removed later does not come back.
+/// Gives a node the labels that it lacks. As with a kubelet, a label removed later does not come back.
 pub(crate) fn register(node: &mut NodeDraft, range: PodRange) {
-    node.spec().pod_cidr().or(range.0.to_smolstr());
-    node.spec().pod_cidrs().or([range.0.to_smolstr()]);
     if node.view().status().node_info().container_runtime_version().starts_with(RUNTIME) {
         return;
     }
     let name = Text::new(*node.view().metadata().name());
     // Ranges are given out in order, so zones go round in turn, from the first at 10.128.1.0/24.
-    let turn = if let IpAddr::V4(address) = range.0.addr() { address.to_bits() >> 8 } else { 0 };
+    let first = match range.0.addr() {
+        IpAddr::V4(address) => address.to_bits().into(),
+        IpAddr::V6(address) => address.to_bits(),
+    };
+    let turn = first.unbounded_shr((range.0.max_prefix_len() - range.0.prefix_len()).into()) % ZONES.len() as u128;
     let labels = [
         ("beta.kubernetes.io/arch", ARCHITECTURE),
         ("beta.kubernetes.io/os", OPERATING_SYSTEM),

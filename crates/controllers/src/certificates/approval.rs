@@ -1,0 +1,115 @@
+//! Approves a kubelet's request for a client certificate, if whoever made it has a role that allows that.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use coracle_api::certificates::v1::{CertificateSigningRequest, shape};
+use coracle_api::rbac::v1::shape::{ClusterRole, ClusterRoleBinding};
+use coracle_control::{Action, Controller, Identity, Plan, Queue};
+use coracle_object::Text;
+use coracle_policy::User;
+use coracle_policy::rbac::{Access, Resource, Target};
+use coracle_registry::{Objects, Registry};
+use coracle_store::{Change, CollectionId};
+use jiff::Timestamp;
+
+use super::add_condition;
+use super::request::{Asked, KUBELET_CLIENT};
+
+pub fn certificate_approval(registry: &Arc<Registry>) -> impl Controller + use<> {
+    let roles = [registry.objects::<ClusterRole>().collection(), registry.objects::<ClusterRoleBinding>().collection()];
+    Approval { registry: registry.clone(), requests: registry.objects(), roles, waiting: BTreeSet::new() }
+}
+
+struct Approval {
+    registry: Arc<Registry>,
+    requests: Objects<shape::CertificateSigningRequest>,
+    roles: [CollectionId; 2],
+    /// Those that lack only a role.
+    waiting: BTreeSet<Text>,
+}
+
+impl Controller for Approval {
+    type Key = Text;
+
+    fn identity(&self) -> Identity {
+        super::identity()
+    }
+
+    fn follows(&self) -> Vec<CollectionId> {
+        self.roles.into_iter().chain([self.requests.collection()]).collect()
+    }
+
+    fn waits_for(&self) -> Option<CollectionId> {
+        Some(self.requests.collection())
+    }
+
+    fn start(&mut self, queue: &mut Queue<Text>) {
+        self.waiting.clear();
+        queue.extend(self.requests.all().iter().map(|request| request.name().into()));
+    }
+
+    fn observe(&mut self, change: &Change, queue: &mut Queue<Text>) {
+        match change.sides().next().filter(|object| object.collection() == self.requests.collection()) {
+            Some(request) => queue.add(request.name().into()),
+            None => queue.extend(std::mem::take(&mut self.waiting)),
+        }
+    }
+
+    fn plan(&mut self, name: &Text, _: Timestamp) -> Plan {
+        self.waiting.remove(name);
+        let Some(mut request) = self.requests.get("", name).map(|request| request.decode()) else {
+            return Plan::default();
+        };
+        let (grounds, spec) = (grounds(request.view()), request.view().spec());
+        let groups = spec.groups().texts().map(Text::new).collect();
+        let user = User { name: Text::new(*spec.username()), groups, ..User::default() };
+        let is_allowed = |subresource: &&&str| {
+            let (group, resource) = ("certificates.k8s.io", "certificatesigningrequests");
+            let target = Target::Resource(Resource { group, resource, subresource, ..Resource::default() });
+            self.registry.allows(&user, &Access { verb: "create", target })
+        };
+        let Some(subresource) = grounds.iter().find(is_allowed) else {
+            self.waiting.extend((!grounds.is_empty()).then(|| name.clone()));
+            return Plan::default();
+        };
+        let message = format!("Whoever asked may create certificatesigningrequests/{subresource}");
+        add_condition(&mut request, "Approved", "AutoApproved", &message);
+        Plan::from_iter([Action::update_subresource("approval", request)])
+    }
+}
+
+/// The subresources, of which its maker must be allowed to create one.
+fn grounds(request: CertificateSigningRequest<'_>) -> &'static [&'static str] {
+    let (spec, status) = (request.spec(), request.status());
+    let has_verdict = ["Approved", "Denied"].iter().any(|type_| status.conditions().of_type(type_).is_some());
+    if spec.signer_name() != KUBELET_CLIENT || has_verdict || !status.certificate().is_empty() {
+        return &[];
+    }
+    match Asked::read(spec).ok().filter(|asked| asked.check(spec).is_ok()) {
+        Some(asked) if asked.common_name == *spec.username() => &["selfnodeclient", "nodeclient"],
+        Some(_) => &["nodeclient"],
+        None => &[],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{APPROVED, NODE, request};
+    use super::*;
+
+    #[test]
+    fn only_a_kubelets_client_certificate_is_approved_unasked() {
+        for (subject, signer, user, status, want) in [
+            (NODE, KUBELET_CLIENT, "joiner", "", &["nodeclient"][..]),
+            (NODE, KUBELET_CLIENT, NODE[0], "", &["selfnodeclient", "nodeclient"]),
+            (NODE, KUBELET_CLIENT, "joiner", APPROVED, &[]),
+            (NODE, KUBELET_CLIENT, "joiner", "conditions: [{type: Denied}]", &[]),
+            (NODE, "kubernetes.io/kube-apiserver-client", "joiner", "", &[]),
+            (&["ann", "system:nodes"], KUBELET_CLIENT, "ann", "", &[]),
+        ] {
+            let spec = format!("signerName: {signer}, username: '{user}', usages: [digital signature, client auth]");
+            assert_eq!(grounds(request(subject, &[], &spec, status).decode().view()), want);
+        }
+    }
+}

@@ -10,6 +10,8 @@
 
 mod action;
 mod events;
+mod links;
+mod peek;
 mod queue;
 mod runner;
 pub mod testing;
@@ -20,6 +22,8 @@ use coracle_object::Text;
 use coracle_store::{Change, CollectionId, Header};
 pub use events::Notice;
 use jiff::Timestamp;
+pub use links::Links;
+pub use peek::has_field;
 pub use queue::Queue;
 pub use runner::{Identity, run};
 
@@ -30,7 +34,7 @@ pub trait Controller: Send + 'static {
 
     fn identity(&self) -> Identity;
 
-    /// The collections whose changes it is shown. None at all stands for every one. If a plan changes the answer,
+    /// The collections whose changes it is shown. None at all stands for every one. Whenever the answer changes,
     /// the controller starts over.
     fn follows(&self) -> Vec<CollectionId>;
 

@@ -104,6 +104,10 @@ impl<C: Controller> Runner<C> {
     async fn run(mut self, mut busy: Option<Busy>) {
         self.controller.start(&mut self.queue);
         loop {
+            while self.controller.follows() != self.followed {
+                busy = Some(self.registry.clock().busy());
+                self.start_over();
+            }
             // First, so that all they wrote is observed before the next round.
             while let Some(ended) = self.waiting.try_join_next() {
                 self.take_back(ended);
@@ -138,10 +142,6 @@ impl<C: Controller> Runner<C> {
                 None => {}
             }
             self.round().await;
-            if self.controller.follows() != self.followed {
-                busy = Some(self.registry.clock().busy());
-                self.start_over();
-            }
         }
     }
 

@@ -11,6 +11,7 @@ mod definitions;
 mod deployment;
 mod disruption;
 mod endpoints;
+mod device_claims;
 mod event_expiry;
 mod finished_pods;
 mod fixtures;
@@ -38,6 +39,7 @@ mod template_hash;
 #[cfg(test)]
 mod testing;
 mod token_secrets;
+mod volumes;
 
 pub use certificates::{Authority, certificate_approval, certificate_cleaning, certificate_signing};
 pub use cron_job::cron_jobs;
@@ -46,6 +48,7 @@ pub use definitions::{definitions, local_api_services};
 pub use deployment::deployments;
 pub use disruption::{disruption_budgets, stale_disruption_marks};
 pub use endpoints::{endpoint_slice_mirroring, endpoint_slices, endpoints};
+pub use device_claims::device_claims;
 pub use event_expiry::event_expiry;
 pub use finished_pods::finished_pods;
 pub use fixtures::{default_service_accounts, first_service_account, root_certificates};
@@ -65,6 +68,10 @@ pub use stateful_set::stateful_sets;
 pub use stranded_pods::stranded_pods;
 pub use taint_eviction::taint_eviction;
 pub use token_secrets::token_secrets;
+pub use volumes::{
+    attributes_class_protection, claim_protection, ephemeral_volumes, volume_attachment, volume_binder,
+    volume_expansion, volume_protection,
+};
 
 /// The most objects that one plan makes or deletes for one owner, so that others get their turn.
 const BURST: usize = 500;

@@ -8,6 +8,7 @@ mod cron_jobs;
 mod daemon_sets;
 mod deployments;
 mod endpoints;
+mod device_claims;
 mod garbage;
 mod housekeeping;
 mod jobs;
@@ -16,6 +17,7 @@ mod quotas;
 mod replica_sets;
 mod stateful_sets;
 mod widgets;
+mod volumes;
 
 use coracle_api::core::v1::shape::{Event, Pod};
 use coracle_api::meta::v1::shape::{Condition, PartialObjectMetadata};

@@ -81,6 +81,38 @@ const COMPONENTS: &[Component] = &[
         run: |registry, _| run(controllers::namespace_deletion(registry), registry),
     },
     Component {
+        names: &["persistentvolumeclaim-protection-controller", "pvc-protection"],
+        run: |registry, _| run(controllers::claim_protection(registry), registry),
+    },
+    Component {
+        names: &["persistentvolume-protection-controller", "pv-protection"],
+        run: |registry, _| run(controllers::volume_protection(registry), registry),
+    },
+    Component {
+        names: &["volumeattributesclass-protection-controller"],
+        run: |registry, _| run(controllers::attributes_class_protection(registry), registry),
+    },
+    Component {
+        names: &["persistentvolume-binder-controller", "persistentvolume-binder"],
+        run: |registry, _| run(controllers::volume_binder(registry), registry),
+    },
+    Component {
+        names: &["persistentvolume-expander-controller", "persistentvolume-expander"],
+        run: |registry, _| run(controllers::volume_expansion(registry), registry),
+    },
+    Component {
+        names: &["persistentvolume-attach-detach-controller", "attachdetach"],
+        run: |registry, _| run(controllers::volume_attachment(registry), registry),
+    },
+    Component {
+        names: &["ephemeral-volume-controller", "ephemeral-volume"],
+        run: |registry, _| run(controllers::ephemeral_volumes(registry), registry),
+    },
+    Component {
+        names: &["resourceclaim-controller", "resource-claim-controller"],
+        run: |registry, _| run(controllers::device_claims(registry), registry),
+    },
+    Component {
         names: &["node-lifecycle-controller", "nodelifecycle"],
         run: |registry, setting| {
             run(controllers::node_lifecycle(registry, setting.options.node_monitor_grace_period), registry)
@@ -225,12 +257,12 @@ pub(crate) async fn start(
 
 /// Simulation stands in for kubelets, so it is not among the controllers that can be switched off.
 async fn simulate(registry: &Arc<Registry>, nodes: usize) -> Result<Vec<BoxFuture<'static, ()>>, Error> {
-    simulation::provision(registry, nodes)
-        .await
+    tokio::try_join!(simulation::provision(registry, nodes), simulation::provide_storage_class(registry, nodes > 0))
         .map_err(|status| Error::new(format_args!("cannot set up the simulated nodes: {status}")))?;
     Ok(vec![
         run(simulation::Nodes::new(registry), registry),
         run(simulation::Leases::new(registry), registry),
         run(simulation::Pods::new(registry), registry),
+        run(simulation::Disks::new(registry), registry),
     ])
 }

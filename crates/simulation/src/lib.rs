@@ -1,12 +1,14 @@
 //! Simulated nodes: all that a kubelet writes to the API, with no container behind it.
 //!
-//! Three controllers stand in for every kubelet at once: [`Nodes`], [`Leases`] and [`Pods`].
+//! Three controllers stand in for every kubelet at once: [`Nodes`], [`Leases`] and [`Pods`]. [`Disks`] stands in for a
+//! storage driver.
 
 mod digest;
 mod host;
 mod node;
 mod pod;
 mod provision;
+mod storage;
 
 pub use coracle_api::SIMULATED_NODE_ANNOTATION as NODE_ANNOTATION;
 use coracle_control::Identity;
@@ -14,6 +16,7 @@ use coracle_policy::User;
 pub use node::{Leases, Nodes};
 pub use pod::Pods;
 pub use provision::{MAX_NODES, provision};
+pub use storage::{Disks, provide_storage_class};
 
 /// What stands where a container runtime's name would, in its version and in container IDs.
 const RUNTIME: &str = "coracle://";

@@ -2,6 +2,7 @@ use std::net::IpAddr;
 
 use coracle_api::core::v1::NodeDraft;
 use coracle_object::{Text, names};
+use coracle_volumes::annotations::CONTROLLER_ATTACHES;
 
 use crate::RUNTIME;
 use crate::host::PodRange;
@@ -15,6 +16,7 @@ pub(crate) fn register(node: &mut NodeDraft, range: PodRange) {
     if node.view().status().node_info().container_runtime_version().starts_with(RUNTIME) {
         return;
     }
+    node.metadata().annotations().insert(CONTROLLER_ATTACHES, "true");
     let name = Text::new(*node.view().metadata().name());
     // Ranges are given out in order, so zones go round in turn, from the first at 10.128.1.0/24.
     let first = match range.0.addr() {

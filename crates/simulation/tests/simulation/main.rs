@@ -2,6 +2,7 @@
 
 mod nodes;
 mod pods;
+mod storage;
 
 use coracle_control::testing::World;
 use coracle_controllers::{RangesFor, node_ranges};

@@ -18,7 +18,7 @@ pub const BETA_PROVISIONER: &str = "volume.beta.kubernetes.io/storage-provisione
 /// On a volume: who made it, and so must delete it.
 pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 
-/// On a claim or a volume: the CSI driver that has taken over from its built-in provisioner.
+/// On a volume: the CSI driver that has taken over from its built-in provisioner.
 pub const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
 
 /// On a claim: the CSI driver that is to expand its volume of a built-in type.

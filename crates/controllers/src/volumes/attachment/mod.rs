@@ -116,8 +116,8 @@ fn may_run(pod: &Stored<Pod>) -> bool {
             .all_containers()
             .all(|it| it.state().waiting().is_some() || it.state().terminated().is_some())
     };
-    !matches!(pod.selectable("status.phase").as_deref(), Some("Succeeded" | "Failed"))
-        && !(pod.is_being_deleted() && has_stopped())
+    let has_ended = matches!(pod.selectable("status.phase").as_deref(), Some("Succeeded" | "Failed"));
+    !(has_ended || pod.is_being_deleted() && has_stopped())
 }
 
 impl Controller for Attacher {

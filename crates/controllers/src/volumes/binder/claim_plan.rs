@@ -7,7 +7,7 @@ use coracle_control::{Action, Notice, Plan};
 use coracle_object::{Quantity, Text};
 use coracle_registry::Stored;
 use coracle_volumes::annotations::{
-    BETA_PROVISIONER, BIND_COMPLETED, BOUND_BY_CONTROLLER, MIGRATED_TO, PRE_RESIZE_CAPACITY, PROVISIONER,
+    BETA_PROVISIONER, BIND_COMPLETED, BOUND_BY_CONTROLLER, PRE_RESIZE_CAPACITY, PROVISIONER,
 };
 use coracle_volumes::{Claim, Volume, promise};
 
@@ -113,16 +113,14 @@ pub(super) fn without_volume(stored: &StoredClaim, prospects: &Prospects) -> Pla
         };
     }
     let stated = *class.view().provisioner();
-    let successor = migration::successor_of(stated);
-    let provisioner = successor.unwrap_or(stated);
+    let provisioner = migration::successor_of(stated).unwrap_or(stated);
     if migration::is_built_in(provisioner) {
         return fail(format!("{provisioner} makes no volumes"));
     }
     if claim.provisioner == provisioner {
         return wait("ExternalProvisioning", format!("Waiting for {provisioner} or an administrator to make a volume"));
     }
-    let annotations = [(PROVISIONER, provisioner), (BETA_PROVISIONER, provisioner)];
-    draft.metadata().annotations().extend(annotations.into_iter().chain(successor.map(|it| (MIGRATED_TO, it))));
+    draft.metadata().annotations().extend([(PROVISIONER, provisioner), (BETA_PROVISIONER, provisioner)]);
     Plan::from_iter([Action::update(draft)])
 }
 

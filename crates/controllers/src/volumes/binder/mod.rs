@@ -116,7 +116,7 @@ impl Binder {
             return claim_plan::with_named_volume(&stored, volume.as_ref());
         }
         let class = self.classes.get("", &claim.class);
-        let is_delayed = class.as_ref().is_some_and(|class| claim_plan::waits_for_consumer(class));
+        let is_delayed = class.as_ref().is_some_and(claim_plan::waits_for_consumer);
         let free = || self.stock.free_for(claim).next().filter(|_| !is_delayed);
         if let Some(volume) = self.stock.set_aside_for(&stored).or_else(free).cloned() {
             if Stock::is_free(&volume) {

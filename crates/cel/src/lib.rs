@@ -7,6 +7,7 @@
 
 mod check;
 mod cost;
+mod device;
 mod environment;
 mod eval;
 mod library;
@@ -20,6 +21,7 @@ mod syntax;
 mod types;
 mod value;
 
+pub use device::Attribute;
 pub use environment::{CompileError, Environment};
 pub use eval::Bindings;
 pub use library::{Authorizer, Check, Decision};

@@ -35,7 +35,7 @@ impl Evaluator<'_> {
 
     fn find(&self, holder: &Val, key: &Val) -> Outcome<Option<Val>> {
         match (holder, key) {
-            (Val::Map(map), _) => map.get(key, self.meter),
+            (Val::Map(map), _) => Ok(map.get(key, self.meter)?.or_else(|| map.fallback())),
             (Val::List(list), _) => {
                 let Some(Key::Whole(index)) = Key::of(key) else { return Err(unsupported_index(key)) };
                 let index = usize::try_from(index).ok().filter(|index| *index < list.len());

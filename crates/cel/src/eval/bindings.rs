@@ -1,8 +1,9 @@
 use std::sync::{Arc, OnceLock};
 
-use coracle_object::{Schema, Value};
+use coracle_object::{Schema, Text, Value};
 
 use crate::Shape;
+use crate::device::{self, Attribute};
 use crate::environment::{AUTHORIZER, Environment, REQUEST_RESOURCE};
 use crate::library::{Authorizer, Check};
 use crate::meter::{Meter, Outcome, failed};
@@ -54,6 +55,11 @@ impl<'a> Bindings<'a> {
         Self { authorizer: Some(authorizer), ..self }
             .bind(AUTHORIZER, Bound::Ready(Val::Check(Kind::Authorizer, Arc::default())))
             .bind(REQUEST_RESOURCE, Bound::Ready(Val::Check(Kind::ResourceCheck, Arc::new(request_resource))))
+    }
+
+    /// Binds `device`, for [`Environment::for_devices`]. Each name is in full: `domain/name`.
+    pub fn with_device(self, driver: &str, attributes: &[(Text, Attribute)], capacity: &[(Text, Attribute)]) -> Self {
+        self.bind("device", Bound::Ready(device::value(driver, attributes, capacity)))
     }
 
     /// Binds `variables` to what `environment` defines. Each is charged to the budget of its first use.

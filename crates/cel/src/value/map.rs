@@ -19,9 +19,22 @@ pub(crate) enum Map {
 pub(crate) struct Entries {
     pairs: BTreeMap<Key, (Val, Val)>,
     pub(super) depth: usize,
+    /// What selecting a key that it lacks gives, in place of an error.
+    fallback: Option<Val>,
+}
+
+impl<'a> FromIterator<(&'a str, Val)> for Entries {
+    fn from_iter<I: IntoIterator<Item = (&'a str, Val)>>(entries: I) -> Self {
+        let entries = entries.into_iter().map(|(key, value)| (Val::from(key), value));
+        Self { pairs: entries.filter_map(|entry| Some((Key::of(&entry.0)?, entry))).collect(), ..Self::default() }
+    }
 }
 
 impl Entries {
+    pub(crate) fn or_else(self, fallback: Val) -> Self {
+        Self { fallback: Some(fallback), ..self }
+    }
+
     /// Whether the key is new.
     pub(crate) fn insert(&mut self, key: Val, value: Val, meter: &Meter<'_>) -> Outcome<bool> {
         meter.exert(size_of::<(Key, Val, Val)>() * 2 + key.bytes())?;
@@ -44,6 +57,10 @@ impl Map {
             Self::Stored(entries, Lens::Printed(Schema::Record(record))) => printed_names(entries, record).count(),
             Self::Stored(entries, _) => entries.len(),
         }
+    }
+
+    pub(crate) fn fallback(&self) -> Option<Val> {
+        if let Self::Made(made) = self { made.fallback.clone() } else { None }
     }
 
     pub(crate) fn keys(&self, meter: &Meter<'_>) -> Outcome<Box<dyn Iterator<Item = Val> + '_>> {

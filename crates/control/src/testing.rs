@@ -11,7 +11,7 @@ use coracle_clock::Clock;
 use coracle_kinds::Type;
 use coracle_policy::User;
 use coracle_registry::{Registry, Settings, Stored};
-use coracle_store::{Memory, Store};
+use coracle_store::{Header, Memory, Object, Revision, Store};
 use jiff::Timestamp;
 
 use crate::{Action, Controller, Name, Outcome};
@@ -94,9 +94,16 @@ impl World {
 
 /// An object as a plan would be given it, for tables of decisions. It gains its defaults, and keeps its uid and status.
 pub fn stored<S: Shape>(yaml: &str) -> Stored<S> {
+    stored_at(Draft::from_yaml(yaml).unwrap(), 0)
+}
+
+/// The same, for code that tells objects apart by their revisions.
+pub fn stored_at<S: Shape>(object: Draft<S>, revision: Revision) -> Stored<S> {
     static REGISTRY: LazyLock<Arc<Registry>> =
         LazyLock::new(|| Registry::new(Store::open(Memory).unwrap(), Clock::running(), Settings::default()));
-    REGISTRY.objects().stand_in(Draft::from_yaml(yaml).unwrap())
+    let (objects, unnumbered) = (REGISTRY.objects(), REGISTRY.objects().stand_in(object));
+    let numbered = Object::new(unnumbered.collection(), Header::clone(&unnumbered), unnumbered.body());
+    objects.cast(&Arc::new(numbered.with_revision(revision))).unwrap()
 }
 
 impl Drop for World {

@@ -59,7 +59,7 @@ impl Backlog {
         let Some(template) = template_of(pod) else { return };
         let group = self.groups.entry(template.clone()).or_insert_with(|| {
             self.turns_given += 1;
-            let (turn, (pods, untold)) = ((Reverse(template.priority), self.turns_given), Default::default());
+            let (turn, (pods, untold)) = ((Reverse(template.footprint.priority), self.turns_given), Default::default());
             Group { template: template.clone(), turn, pods, verdict: None, untold }
         });
         group.pods.insert(seniority(pod), pod.clone());
@@ -116,6 +116,10 @@ impl Group {
         self.pods.len()
     }
 
+    pub(crate) fn oldest(&self) -> Option<&Stored<Pod>> {
+        self.pods.values().next()
+    }
+
     pub(crate) fn take_oldest(&mut self) -> Option<Stored<Pod>> {
         let (seniority, pod) = self.pods.pop_first()?;
         self.untold.remove(&seniority);
@@ -133,11 +137,14 @@ impl Group {
     }
 
     /// A pod that has yet to be told why it waits, and what to tell it. It stays in the group.
-    pub(crate) fn next_untold(&mut self) -> Option<(&Stored<Pod>, &str)> {
-        Some((self.pods.get(&self.untold.pop_first()?)?, &self.verdict.as_ref()?.message))
+    pub(crate) fn next_untold(&mut self) -> Option<(&Stored<Pod>, &Verdict)> {
+        Some((self.pods.get(&self.untold.pop_first()?)?, self.verdict.as_ref()?))
     }
 }
 
+/// Telling a pod also ends its nomination.
 fn is_told(pod: &Stored<Pod>, verdict: &Verdict) -> bool {
-    pod.summary::<Applicant>().told.as_ref() == Some(&verdict.message)
+    let Applicant { template, told, .. } = pod.summary();
+    let is_nominated = template.as_ref().is_some_and(|template| template.nomination.is_some());
+    verdict.reason.is_none() || told.as_ref() == Some(&verdict.message) && !is_nominated
 }

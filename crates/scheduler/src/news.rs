@@ -4,10 +4,33 @@ use coracle_control::Name;
 use coracle_object::Text;
 use foldhash::HashSet;
 
-use crate::cluster::Cluster;
-use crate::plugins;
+use crate::cluster::{Cluster, Node};
+use crate::plugins::{self, Plugins};
 use crate::pod::{Footprint, Force, Peer, Template};
 use crate::refusal::Verdict;
+use crate::surroundings::Surroundings;
+
+/// Something that a pod may wait for, besides nodes and other pods.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Subject {
+    Claim(Name),
+    Volume(Text),
+    /// The class itself, its free volumes and its capacity.
+    StorageClass(Text),
+    StorageDriver(Text),
+    DeviceClaim(Name),
+    DeviceClass(Text),
+    /// Devices that are not any one node's.
+    SharedDevices,
+}
+
+/// What one change to storage or devices bears on.
+#[derive(Default)]
+pub(crate) struct Tidings {
+    pub(crate) subjects: Vec<Subject>,
+    /// Those that may have more to offer.
+    pub(crate) nodes: Vec<Text>,
+}
 
 /// What has changed since the last round.
 #[derive(Default)]
@@ -19,14 +42,18 @@ pub(crate) struct News {
     arrived: HashSet<Peer>,
     departed: HashSet<Peer>,
     has_anti_affinity_departed: bool,
-    claims: HashSet<Name>,
-    has_volume_changed: bool,
+    subjects: HashSet<Subject>,
 }
 
 impl News {
     pub(crate) fn node_changed(&mut self, node: &str) {
         self.nodes.insert(node.into());
         self.has_layout_changed = true;
+    }
+
+    /// It may have more room of some sort, but is otherwise as it was.
+    pub(crate) fn node_eased(&mut self, node: &str) {
+        self.nodes.insert(node.into());
     }
 
     pub(crate) fn namespace_relabelled(&mut self) {
@@ -41,25 +68,31 @@ impl News {
         self.nodes.insert(node.into());
         self.departed.insert(peer);
         self.has_anti_affinity_departed |= footprint.terms.iter().any(|term| term.force == Force::Forbids);
+        self.subjects.extend(footprint.mounts().iter().map(|mount| Subject::Claim(mount.claim.clone())));
     }
 
-    pub(crate) fn claim_changed(&mut self, claim: Name) {
-        self.claims.insert(claim);
+    pub(crate) fn changed(&mut self, subject: Subject) {
+        self.subjects.insert(subject);
     }
 
-    pub(crate) fn volume_changed(&mut self) {
-        self.has_volume_changed = true;
-    }
-
-    pub(crate) fn could_help(&self, template: &Template, verdict: &Verdict, cluster: &Cluster) -> bool {
-        self.touches_storage(template)
+    pub(crate) fn could_help<'s>(
+        &self,
+        template: &Template,
+        verdict: &Verdict,
+        cluster: &Cluster,
+        surroundings: impl FnOnce() -> Surroundings<'s>,
+    ) -> bool {
+        let opens_a_node = || {
+            let opens = |plugins: Plugins<'_>| self.opens_a_node(template, &plugins, cluster);
+            !self.nodes.is_empty()
+                && opens(plugins::by_node_alone(template))
+                && (verdict.subjects.is_empty() || opens(plugins::with_claims(template, &surroundings(), cluster)))
+        };
+        verdict.subjects.iter().any(|subject| self.subjects.contains(subject))
             || verdict.rests_on_neighbours && self.touches_neighbours(template, cluster)
-            || self.opens_a_node(template, cluster)
-    }
-
-    fn touches_storage(&self, template: &Template) -> bool {
-        let mut claims = template.claims.iter().map(|claim| Name::new(&template.peer.namespace, &claim.name));
-        claims.any(|claim| self.has_volume_changed || self.claims.contains(&claim))
+            || template.nomination.as_ref().is_some_and(|nomination| self.nodes.contains(&nomination.node))
+            || verdict.rests_on_error && !self.nodes.is_empty()
+            || !verdict.is_outright && opens_a_node()
     }
 
     fn touches_neighbours(&self, template: &Template, cluster: &Cluster) -> bool {
@@ -78,12 +111,19 @@ impl News {
             || self.departed.iter().any(|peer| has_term_for(peer, Force::Forbids))
     }
 
-    fn opens_a_node(&self, template: &Template, cluster: &Cluster) -> bool {
-        let mut nodes = self.nodes.iter().filter_map(|name| cluster.nodes.named(name)).peekable();
-        nodes.peek().is_some() && {
-            let (plugins, mut refusals) = (plugins::by_node_alone(template), Vec::new());
-            nodes.any(|node| plugins::passes(&plugins, node, &mut refusals))
-        }
+    /// Whether the pod would fit on a node that has changed, once those that it may preempt had left.
+    fn opens_a_node(&self, template: &Template, plugins: &Plugins<'_>, cluster: &Cluster) -> bool {
+        let (priority, mut refusals) = (template.footprint.priority, Vec::new());
+        let could_preempt = template.may_preempt && cluster.has_pods_below(priority);
+        self.nodes.iter().filter_map(|name| cluster.nodes.named(name)).any(|node| {
+            let cleared = could_preempt.then(|| {
+                let (mut load, residents) = (node.load.clone(), cluster.nodes.residents(node.id));
+                let lower = residents.map(|pod| pod.summary::<Footprint>()).filter(|pod| pod.priority < priority);
+                lower.for_each(|footprint| load.add(footprint, -1));
+                load
+            });
+            plugins::passes(plugins, Node { load: cleared.as_ref().unwrap_or(node.load), ..node }, &mut refusals)
+        })
     }
 }
 
@@ -99,12 +139,17 @@ mod tests {
         let seeking = &format!("spec: {{affinity: {{podAffinity: {{REQUIRED: [{{{rule}}}]}}}}}}");
         let avoiding = &seeking.replace("podAffinity", "podAntiAffinity");
         let spread = &format!("spec: {{topologySpreadConstraints: [{{{rule}, whenUnsatisfiable: DoNotSchedule}}]}}");
-        let mounting = "spec: {volumes: [{persistentVolumeClaim: {claimName: data}}]}";
+        let urgent = &large.replace("spec: {", "spec: {priority: 1, ");
         let db = "metadata: {labels: {app: db}}";
-        let cluster = Trial::on(&["small: {}", "large: {status: {allocatable: {cpu: 8, pods: 1}}}"]).cluster;
+        let size = "{status: {allocatable: {cpu: 8, pods: 1}}}";
+        let cluster =
+            Trial::on(&["small: {}", &format!("large: {size}"), &format!("full: {size}")]).with("full", "{}").cluster;
         for (pod, rests_on_neighbours, (change, subject), wakes) in [
             (large, false, ("node", "large"), true),
             (large, false, ("node", "small"), false),
+            (large, false, ("node", "full"), false),
+            (urgent, false, ("node", "full"), true),
+            (urgent, false, ("node", "small"), false),
             (large, false, ("arrival", db), false),
             (large, false, ("departure", db), false),
             (seeking, true, ("arrival", db), true),
@@ -115,18 +160,20 @@ mod tests {
             (db, true, ("departure", avoiding), true),
             (spread, true, ("arrival", db), true),
             (spread, true, ("node", "gone"), true),
-            (mounting, false, ("claim", "data"), true),
-            (mounting, false, ("claim", "other"), false),
+            (db, false, ("claim", "data"), true),
+            (db, false, ("claim", "other"), false),
         ] {
             let mut news = News::default();
             match change {
                 "node" => news.node_changed(subject),
-                "claim" => news.claim_changed(Name::new("", subject)),
+                "claim" => news.changed(Subject::Claim(Name::new("", subject))),
                 "arrival" => news.pod_arrived(template(subject).peer),
                 _ => news.pod_departed("gone", template(subject).peer, &template(subject).footprint),
             }
-            let verdict = Verdict { message: "".into(), rests_on_neighbours };
-            assert_eq!(news.could_help(&template(pod), &verdict, &cluster), wakes, "{pod} after {change} of {subject}");
+            let subjects = vec![Subject::Claim(Name::new("", "data"))];
+            let verdict = Verdict { rests_on_neighbours, subjects, ..Verdict::default() };
+            let could_help = news.could_help(&template(pod), &verdict, &cluster, Surroundings::default);
+            assert_eq!(could_help, wakes, "{pod} after {change} of {subject}");
         }
     }
 }

@@ -9,21 +9,32 @@ use foldhash::HashMap;
 use crate::cluster::{Cluster, Node, NodeId};
 use crate::plugins::{self, Finalist, Plugins};
 use crate::pod::Template;
-use crate::refusal::{Refusal, Verdict};
+use crate::refusal::{self, Refusal, Verdict};
 use crate::surroundings::Surroundings;
 
-/// Chooses nodes for `count` pods, and counts each into `cluster` before choosing the next. If the room runs out first,
-/// it also says why.
+/// Why the room ran out.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Impasse {
+    pub(crate) verdict: Verdict,
+    /// The nodes that might do with fewer pods on them.
+    pub(crate) contested: Vec<NodeId>,
+}
+
+/// Chooses nodes for `count` pods, and counts each into `cluster` before choosing the next.
 pub(crate) fn place(
     template: &Template,
-    surroundings: &Surroundings,
+    surroundings: &Surroundings<'_>,
     count: usize,
     cluster: &mut Cluster,
-) -> (Vec<Text>, Option<Verdict>) {
-    if let Some(obstacle) = &surroundings.obstacle {
-        return (Vec::new(), Some(Verdict::outright(cluster.nodes.count(), obstacle)));
+) -> (Vec<Text>, Option<Impasse>) {
+    let mut ranking = Ranking::new(template, plugins::all(template, surroundings, cluster));
+    // A pod that has had room made for it takes that, however the other nodes would score.
+    let nominated = template.nomination.as_ref().and_then(|nomination| cluster.nodes.named(&nomination.node));
+    match nominated.filter(|node| plugins::fits(&ranking.plugins, *node, &mut ranking.refusals)) {
+        Some(node) => ranking.enter(node),
+        None => candidates(template, cluster).for_each(|node| ranking.enter(node)),
     }
-    Ranking::new(template, plugins::all(template, surroundings, cluster), cluster).place(count, cluster)
+    ranking.place(count, cluster)
 }
 
 /// A node's score, and then what breaks a tie: the fewer pods the better, and last its place in the list.
@@ -45,14 +56,12 @@ struct Ranking<'a> {
 }
 
 impl<'a> Ranking<'a> {
-    fn new(template: &'a Template, plugins: Plugins<'a>, cluster: &Cluster) -> Self {
+    fn new(template: &'a Template, plugins: Plugins<'a>) -> Self {
         let (cohorts, traits, refusals) = Default::default();
-        let mut ranking = Self { template, plugins, cohorts, traits, refusals };
-        candidates(template, cluster).for_each(|node| ranking.enter(node));
-        ranking
+        Self { template, plugins, cohorts, traits, refusals }
     }
 
-    fn place(mut self, count: usize, cluster: &mut Cluster) -> (Vec<Text>, Option<Verdict>) {
+    fn place(mut self, count: usize, cluster: &mut Cluster) -> (Vec<Text>, Option<Impasse>) {
         let mut chosen = Vec::new();
         while chosen.len() < count {
             let Some(winner) = self.winner(cluster) else { return (chosen, Some(self.explain(cluster))) };
@@ -95,7 +104,8 @@ impl<'a> Ranking<'a> {
     fn winner<'c>(&self, cluster: &'c Cluster) -> Option<Node<'c>> {
         let finalist = |cohort: &BinaryHeap<Standing>| {
             let &(score, _, Reverse(id)) = cohort.peek()?;
-            let node = cluster.nodes.get(id).filter(|node| self.refusal_in_context(*node).is_none())?;
+            let node =
+                cluster.nodes.get(id).filter(|node| plugins::refusal_in_context(&self.plugins, *node).is_none())?;
             Some(Finalist { node, cohort_size: cohort.len(), score })
         };
         let mut finalists: Vec<_> = self.cohorts.values().filter_map(finalist).collect();
@@ -103,21 +113,19 @@ impl<'a> Ranking<'a> {
         finalists.into_iter().max_by_key(|finalist| standing(finalist.node, finalist.score)).map(|best| best.node)
     }
 
-    fn refusal_in_context(&self, node: Node<'_>) -> Option<Refusal<'a>> {
-        self.plugins.iter().find_map(|plugin| plugin.filter_in_context(node))
-    }
-
-    fn explain(mut self, cluster: &Cluster) -> Verdict {
-        let (mut counts, mut unnamed) = (HashMap::default(), cluster.nodes.count());
+    fn explain(mut self, cluster: &Cluster) -> Impasse {
+        let (mut counts, mut unnamed, mut contested) = (HashMap::default(), cluster.nodes.count(), Vec::new());
         for node in candidates(self.template, cluster) {
             unnamed -= 1;
-            if plugins::passes(&self.plugins, node, &mut self.refusals) {
-                self.refusals.extend(self.refusal_in_context(node));
-            }
+            plugins::fits(&self.plugins, node, &mut self.refusals);
             self.refusals.iter().for_each(|refusal| *counts.entry(*refusal).or_default() += 1);
+            let (requests, allocatable) = (&self.template.footprint.requests, &node.offer.allocatable);
+            let yields = self.refusals.iter().all(|refusal| refusal.yields_to_preemption(requests, allocatable));
+            contested.extend(yields.then_some(node.id));
         }
-        counts.extend((unnamed > 0).then_some((Refusal::NotNamed, unnamed)));
-        Verdict::counted(cluster.nodes.count(), &counts, !self.cohorts.is_empty())
+        counts.insert(Refusal::NotNamed, unnamed);
+        let verdict = Verdict::unschedulable(refusal::counted(cluster.nodes.count(), &counts));
+        Impasse { verdict: Verdict { rests_on_neighbours: !self.cohorts.is_empty(), ..verdict }, contested }
     }
 }
 
@@ -218,7 +226,9 @@ mod tests {
                 while expected.0.len() < count && expected.1.is_none() {
                     let mut plugins = plugins::all(&template, &slow.surroundings, &slow.cluster);
                     plugins.push(Box::new(Apart));
-                    let (node, verdict) = Ranking::new(&template, plugins, &slow.cluster).place(1, &mut slow.cluster);
+                    let mut ranking = Ranking::new(&template, plugins);
+                    slow.cluster.nodes.iter().for_each(|node| ranking.enter(node));
+                    let (node, verdict) = ranking.place(1, &mut slow.cluster);
                     expected = ([expected.0, node].concat(), verdict);
                 }
                 placed += expected.0.len();

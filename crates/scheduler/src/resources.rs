@@ -14,6 +14,14 @@ impl Amounts {
         self.position(name).map_or(0, |at| self.others[at].1)
     }
 
+    pub(crate) fn named(&self, name: &str) -> i128 {
+        match name {
+            "cpu" => self.cpu,
+            "memory" => self.memory,
+            _ => self.other(name),
+        }
+    }
+
     pub(crate) fn add(&mut self, amounts: &Self, times: i128) {
         self.cpu += amounts.cpu * times;
         self.memory += amounts.memory * times;

@@ -2,90 +2,51 @@
 
 use coracle_api::apps::v1::shape::{ReplicaSet, StatefulSet};
 use coracle_api::core::v1;
-use coracle_api::core::v1::shape::{PersistentVolume, PersistentVolumeClaim, ReplicationController, Service};
-use coracle_api::storage::v1::shape::StorageClass;
+use coracle_api::core::v1::shape::{ReplicationController, Service};
 use coracle_api::{At, Entries, Shape};
 use coracle_object::selector::{LabelSelector, Operator, Requirement};
-use coracle_policy::placement::NodeSelector;
 use coracle_registry::{Registry, Summary};
 
-use crate::pod::{Claim, Template};
+use crate::devices::{DeviceNeeds, Inventory};
+use crate::news::Subject;
+use crate::pod::Template;
+use crate::storage::{Storage, VolumeNeeds};
 
 #[derive(Default)]
-pub(crate) struct Surroundings {
-    /// What keeps the pods off every node.
-    pub(crate) obstacle: Option<String>,
-    /// The volumes of their claims, but for those that every node can reach.
-    pub(crate) volumes: Vec<Volume>,
+pub(crate) struct Surroundings<'a> {
+    pub(crate) obstacle: Option<Obstacle>,
+    pub(crate) volumes: Option<VolumeNeeds<'a>>,
+    pub(crate) devices: Option<DeviceNeeds<'a>>,
     /// Selects the pods that share their controller and all their Services. It is blank if they have neither.
     pub(crate) kin: LabelSelector,
+    /// What was read for their claims.
+    pub(crate) subjects: Vec<Subject>,
 }
 
-pub(crate) enum Volume {
-    Missing,
-    ReachableFrom(NodeSelector),
+/// What keeps the pods off every node.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Obstacle {
+    Volumes(String),
+    Devices(String),
+    /// A claim is yet to be made, or is being seen to for another pod.
+    UnderWay,
 }
 
-impl Surroundings {
-    pub(crate) fn of(template: &Template, registry: &Registry) -> Self {
-        match volumes(template, registry) {
-            Err(obstacle) => Self { obstacle: Some(obstacle), ..Self::default() },
-            Ok(_) if template.claims_devices => {
-                Self { obstacle: Some("this scheduler cannot allocate resource claims".into()), ..Self::default() }
-            }
-            Ok(volumes) => Self { obstacle: None, volumes, kin: kin(template, registry) },
+impl<'a> Surroundings<'a> {
+    pub(crate) fn of(template: &Template, registry: &Registry, storage: &'a Storage, inventory: &'a Inventory) -> Self {
+        let mut subjects = Vec::new();
+        let needs = DeviceNeeds::of(template, inventory, &mut subjects)
+            .and_then(|devices| Ok((devices, VolumeNeeds::of(template, storage, &mut subjects)?)));
+        match needs {
+            Ok((devices, volumes)) => Self { obstacle: None, volumes, devices, kin: kin(template, registry), subjects },
+            Err(obstacle) => Self { obstacle: Some(obstacle), subjects, ..Self::default() },
         }
     }
-}
 
-fn volumes(template: &Template, registry: &Registry) -> Result<Vec<Volume>, String> {
-    let waits_for_consumer = |class: &str| {
-        let class = registry.objects::<StorageClass>().get("", class);
-        class.is_some_and(|class| class.view().volume_binding_mode() == Some("WaitForFirstConsumer"))
-    };
-    let volume = |wanted: &Claim| {
-        let claim = registry.objects::<PersistentVolumeClaim>().get(&template.peer.namespace, &wanted.name);
-        let claim = claim.map(|claim| claim.decode());
-        let name = volume_name(wanted, claim.as_ref().map(|claim| claim.view()), waits_for_consumer)?;
-        let Some(volume) = registry.objects::<PersistentVolume>().get("", name) else {
-            return Ok(Some(Volume::Missing));
-        };
-        let nodes = volume.decode().view().spec().node_affinity().or_blank().required().map(NodeSelector::of);
-        Ok(nodes.map(Volume::ReachableFrom))
-    };
-    template.claims.iter().filter_map(|claim| volume(claim).transpose()).collect()
-}
-
-/// The volume that a claim is bound to, or what stands in the way, in the words that people know from upstream.
-fn volume_name<'a>(
-    wanted: &Claim,
-    claim: Option<v1::PersistentVolumeClaim<'a>>,
-    waits_for_consumer: impl Fn(&str) -> bool,
-) -> Result<&'a str, String> {
-    let named = format!("persistentvolumeclaim {:?}", wanted.name);
-    let Some(claim) = claim else {
-        return Err(match wanted.owner {
-            Some(_) => format!("waiting for ephemeral volume controller to create the {named}"),
-            None => format!("{named} not found"),
-        });
-    };
-    let (metadata, volume) = (claim.metadata(), *claim.spec().volume_name());
-    if claim.status().phase() == "Lost" {
-        Err(format!("{named} bound to non-existent persistentvolume {volume:?}"))
-    } else if metadata.is_being_deleted() {
-        Err(format!("{named} is being deleted"))
-    } else if wanted
-        .owner
-        .as_ref()
-        .is_some_and(|pod| metadata.controller().is_none_or(|owner| owner.uid() != pod.as_str()))
-    {
-        Err(format!("{named} was not created for this pod"))
-    } else if volume.is_empty() && claim.spec().storage_class_name().is_some_and(waits_for_consumer) {
-        Err(format!("{named} waits for its first consumer, and this scheduler cannot bind volumes"))
-    } else if volume.is_empty() || !metadata.annotations().contains_key("pv.kubernetes.io/bind-completed") {
-        Err("pod has unbound immediate PersistentVolumeClaims".into())
-    } else {
-        Ok(volume)
+    /// How many pods can be placed on this one reading. The first to be given a volume or a device changes it.
+    pub(crate) fn most_pods(&self) -> usize {
+        let by_volumes = self.volumes.as_ref().filter(|volumes| volumes.has_choices()).map(|_| 1);
+        by_volumes.or(self.devices.as_ref().map(DeviceNeeds::most_pods)).unwrap_or(usize::MAX)
     }
 }
 
@@ -130,36 +91,4 @@ fn equal_to<'a>(labels: Entries<'a, At<'a, &'a str>>) -> LabelSelector {
         .iter()
         .filter_map(|(key, value)| Requirement::new(key, Operator::Equals, vec![value.get().into()]).ok())
         .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use coracle_api::core::v1::PersistentVolumeClaimDraft;
-
-    use super::*;
-
-    #[test]
-    fn only_a_claim_that_is_fully_bound_will_do() {
-        let bound = "annotations: {pv.kubernetes.io/bind-completed: 'yes'}";
-        let owned = format!("{bound}, ownerReferences: [{{uid: u, controller: true}}]");
-        for (owner, metadata, phase, expected) in [
-            (None, bound, "Bound", "v"),
-            (None, "", "Pending", "pod has unbound immediate PersistentVolumeClaims"),
-            (None, bound, "Lost", r#"persistentvolumeclaim "c" bound to non-existent persistentvolume "v""#),
-            (
-                None,
-                "deletionTimestamp: '2024-01-01T00:00:00Z'",
-                "Bound",
-                r#"persistentvolumeclaim "c" is being deleted"#,
-            ),
-            (Some("u"), &owned, "Bound", "v"),
-            (Some("w"), &owned, "Bound", r#"persistentvolumeclaim "c" was not created for this pod"#),
-        ] {
-            let claim = format!("{{metadata: {{{metadata}}}, spec: {{volumeName: v}}, status: {{phase: {phase}}}}}");
-            let claim = PersistentVolumeClaimDraft::from_yaml(&claim).unwrap();
-            let answer =
-                volume_name(&Claim { name: "c".into(), owner: owner.map(Into::into) }, Some(claim.view()), |_| false);
-            assert_eq!(answer.map_or_else(|why| why, String::from), expected);
-        }
-    }
 }

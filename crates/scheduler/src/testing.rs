@@ -1,24 +1,32 @@
 //! Small clusters for tables of decisions. In their YAML, `REQUIRED` and `PREFERRED` stand for the two long names.
 
+use coracle_api::core::v1::shape::Pod;
 use coracle_api::core::v1::{NodeDraft, PodDraft};
+use coracle_control::testing::stored_at;
+use coracle_registry::Stored;
 
 use crate::cluster::{Cluster, Offer};
 use crate::pod::Template;
 use crate::ranking;
 use crate::surroundings::Surroundings;
 
-pub(crate) fn template(yaml: &str) -> Template {
+fn draft(yaml: &str) -> PodDraft {
     let yaml = yaml.replace("REQUIRED", "requiredDuringSchedulingIgnoredDuringExecution");
     let yaml = yaml.replace("PREFERRED", "preferredDuringSchedulingIgnoredDuringExecution");
     let mut pod = PodDraft::from_yaml(&yaml).unwrap();
     pod.spec().containers().or([coracle_api::core::v1::ContainerDraft::new()]);
-    Template::of(pod.view())
+    pod
+}
+
+pub(crate) fn template(yaml: &str) -> Template {
+    Template::of(draft(yaml).view())
 }
 
 #[derive(Default)]
 pub(crate) struct Trial {
     pub(crate) cluster: Cluster,
-    pub(crate) surroundings: Surroundings,
+    pub(crate) surroundings: Surroundings<'static>,
+    revision: u64,
 }
 
 impl Trial {
@@ -37,8 +45,12 @@ impl Trial {
     }
 
     pub(crate) fn with(mut self, node: &str, pod: &str) -> Self {
-        let template = template(pod);
-        self.cluster.add_pod(node, &template.peer, &template.footprint);
+        let (template, mut pod) = (template(pod), draft(pod));
+        pod.spec().node_name().set(node);
+        self.revision += 1;
+        let pod: Stored<Pod> = stored_at(pod, self.revision);
+        self.cluster.add_pod(node, &template.peer, pod.memo(|| template.footprint.clone()));
+        self.cluster.nodes.register(&pod, true);
         self
     }
 
@@ -49,8 +61,8 @@ impl Trial {
 
     /// The nodes that `count` such pods go to, and then why any are left.
     pub(crate) fn place(&mut self, pod: &str, count: usize) -> String {
-        let (nodes, verdict) = ranking::place(&template(pod), &self.surroundings, count, &mut self.cluster);
-        Vec::from_iter(nodes.into_iter().chain(verdict.map(|verdict| verdict.message))).join(" ")
+        let (nodes, impasse) = ranking::place(&template(pod), &self.surroundings, count, &mut self.cluster);
+        Vec::from_iter(nodes.into_iter().chain(impasse.map(|impasse| impasse.verdict.message))).join(" ")
     }
 
     /// Tries each pod alone.

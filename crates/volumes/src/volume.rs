@@ -54,6 +54,8 @@ pub struct Volume {
     pub phase: Text,
     /// `None` if every node can reach it.
     pub reach: Option<NodeSelector>,
+    /// A label of which those nodes must have one of these values, for finding it from a node.
+    pub pin: Option<(Text, Vec<Text>)>,
     /// Its CSI driver, and that driver's handle for it.
     pub csi: Option<(Text, Text)>,
 }
@@ -74,9 +76,18 @@ impl Summary for Volume {
             claim_uid: spec.claim_ref().or_blank().uid().get().into(),
             phase: volume.status().phase().get().into(),
             reach: spec.node_affinity().or_blank().required().map(NodeSelector::of),
+            pin: pin(spec.node_affinity().or_blank().required().or_blank()),
             csi: spec.csi().map(|csi| (csi.driver().get().into(), csi.volume_handle().get().into())),
         }
     }
+}
+
+/// The hostname if there is a choice, since that picks out the fewest.
+fn pin(nodes: v1::NodeSelector<'_>) -> Option<(Text, Vec<Text>)> {
+    let terms = nodes.node_selector_terms();
+    let listing = terms.first().filter(|_| terms.len() == 1)?.match_expressions().iter();
+    let label = listing.filter(|it| it.operator() == "In").min_by_key(|it| it.key() != "kubernetes.io/hostname")?;
+    Some((label.key().get().into(), label.values().texts().map(Text::new).collect()))
 }
 
 impl Volume {

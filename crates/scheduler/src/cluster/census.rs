@@ -32,6 +32,10 @@ impl<Sort: Clone + Eq + Hash> Census<Sort> {
         }
     }
 
+    pub(crate) fn total(&self, sort: &Sort) -> i64 {
+        self.0.get(sort).into_iter().flat_map(HashMap::values).map(|pods| i64::from(*pods)).sum()
+    }
+
     /// The pods of every sort that is wanted: the sort, a node, and how many are on it.
     pub(crate) fn find(&self, is_wanted: impl Fn(&Sort) -> bool) -> impl Iterator<Item = (&Sort, NodeId, i64)> {
         let wanted = self.0.iter().filter(move |(sort, _)| is_wanted(sort));

@@ -4,13 +4,15 @@ mod census;
 mod nodes;
 mod topology;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use census::Census;
+use coracle_control::Name;
 use coracle_object::Text;
 use coracle_store::Object;
 use foldhash::HashMap;
-pub(crate) use nodes::{Node, NodeId, Nodes, Offer};
+pub(crate) use nodes::{Load, Node, NodeId, Nodes, Offer};
 pub(crate) use topology::Topology;
 
 use crate::pod::{Footprint, Peer, Term};
@@ -23,6 +25,10 @@ pub(crate) struct Cluster {
     /// Where the pods are that hold each affinity term.
     pub(crate) terms: Census<Term>,
     pub(crate) namespaces: HashMap<Text, Arc<Object>>,
+    /// Where the pods are that mount each claim.
+    pub(crate) mounts: Census<Name>,
+    /// How many pods have each priority.
+    priorities: BTreeMap<i32, i32>,
 }
 
 impl Cluster {
@@ -39,6 +45,16 @@ impl Cluster {
         let node = self.nodes.load(node, footprint, change);
         self.peers.count(peer, node, change);
         footprint.terms.iter().for_each(|term| self.terms.count(term, node, change));
+        footprint.mounts().iter().for_each(|mount| self.mounts.count(&mount.claim, node, change));
+        let pods = self.priorities.entry(footprint.priority).or_default();
+        *pods += change;
+        if *pods == 0 {
+            self.priorities.remove(&footprint.priority);
+        }
+    }
+
+    pub(crate) fn has_pods_below(&self, priority: i32) -> bool {
+        self.priorities.keys().next().is_some_and(|lowest| *lowest < priority)
     }
 
     pub(crate) fn term_selects(&self, term: &Term, peer: &Peer) -> bool {

@@ -1,6 +1,9 @@
 //! The rules by which nodes are filtered and scored, one to a file. Each is made for one template, and is left out if
 //! it has nothing to say of it.
 
+mod claims;
+mod disks;
+mod images;
 mod node_rules;
 mod pod_affinity;
 mod ports;
@@ -8,10 +11,9 @@ mod preferences;
 mod resources;
 mod spread;
 mod tally;
-mod volumes;
 
-use crate::cluster::{Cluster, Node};
-use crate::pod::Template;
+use crate::cluster::{Cluster, Node, NodeId};
+use crate::pod::{Footprint, Peer, Template};
 use crate::refusal::Refusal;
 use crate::surroundings::Surroundings;
 
@@ -44,6 +46,19 @@ pub(crate) trait Plugin<'a> {
 
     /// Learns that a pod of the template has gone to this node.
     fn placed(&mut self, node: Node<'_>) {}
+
+    /// Filters from now on as if another pod had left this node, or had come back to it.
+    fn suppose(&mut self, shift: &Shift<'_>) {}
+}
+
+/// A move that preemption tries out.
+pub(crate) struct Shift<'a> {
+    pub(crate) node: NodeId,
+    pub(crate) peer: &'a Peer,
+    pub(crate) footprint: &'a Footprint,
+    /// 1 or -1.
+    pub(crate) pods: i64,
+    pub(crate) cluster: &'a Cluster,
 }
 
 /// The best node of a cohort that has passed every filter.
@@ -56,16 +71,32 @@ pub(crate) struct Finalist<'a> {
 pub(crate) type Plugins<'a> = Vec<Box<dyn Plugin<'a> + 'a>>;
 
 /// In upstream's order, since the first to refuse a node gives the reason.
-pub(crate) fn all<'a>(template: &'a Template, surroundings: &'a Surroundings, cluster: &Cluster) -> Plugins<'a> {
-    let mut plugins = by_node_alone(template);
+pub(crate) fn all<'a>(template: &'a Template, surroundings: &'a Surroundings<'_>, cluster: &Cluster) -> Plugins<'a> {
+    let mut plugins = with_claims(template, surroundings, cluster);
     let others = [
-        boxed(volumes::Reach::new(&surroundings.volumes)),
         boxed(spread::Required::new(template, cluster)),
         boxed(pod_affinity::Required::new(template, cluster)),
         boxed(Some(preferences::SoftTaints::new(template))),
         boxed(preferences::PreferredNodes::new(template)),
         boxed(spread::Preferred::new(template, &surroundings.kin, cluster)),
         boxed(pod_affinity::Preferred::new(template, cluster)),
+        boxed(images::Locality::new(template, cluster)),
+    ];
+    plugins.extend(others.into_iter().flatten());
+    plugins
+}
+
+/// Those that count no domains, and so are cheap to make for a few nodes.
+pub(crate) fn with_claims<'a>(
+    template: &'a Template,
+    surroundings: &'a Surroundings<'_>,
+    cluster: &Cluster,
+) -> Plugins<'a> {
+    let (mut plugins, volumes) = (by_node_alone(template), surroundings.volumes.as_ref());
+    let others = [
+        boxed(volumes.and_then(|volumes| claims::SoleUse::new(volumes, cluster))),
+        boxed(volumes.map(claims::Volumes)),
+        boxed(surroundings.devices.as_ref().map(claims::Devices)),
     ];
     plugins.extend(others.into_iter().flatten());
     plugins
@@ -77,6 +108,7 @@ pub(crate) fn by_node_alone(template: &Template) -> Plugins<'_> {
         boxed(Some(node_rules::NodeRules(&template.placement))),
         boxed(ports::HostPorts::new(&template.footprint)),
         boxed(Some(resources::Resources(&template.footprint))),
+        boxed(disks::InlineDisks::new(&template.footprint)),
     ];
     plugins.into_iter().flatten().collect()
 }
@@ -88,6 +120,18 @@ pub(crate) fn passes<'a>(plugins: &Plugins<'a>, node: Node<'_>, refusals: &mut V
         plugin.filter(node, refusals);
         refusals.is_empty()
     })
+}
+
+pub(crate) fn refusal_in_context<'a>(plugins: &Plugins<'a>, node: Node<'_>) -> Option<Refusal<'a>> {
+    plugins.iter().find_map(|plugin| plugin.filter_in_context(node))
+}
+
+/// Whether the node passes both kinds of filter. If not, `refusals` holds the reasons.
+pub(crate) fn fits<'a>(plugins: &Plugins<'a>, node: Node<'_>, refusals: &mut Vec<Refusal<'a>>) -> bool {
+    if passes(plugins, node, refusals) {
+        refusals.extend(refusal_in_context(plugins, node));
+    }
+    refusals.is_empty()
 }
 
 fn boxed<'a>(plugin: Option<impl Plugin<'a> + 'a>) -> Option<Box<dyn Plugin<'a> + 'a>> {

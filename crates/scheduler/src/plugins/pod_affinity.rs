@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use coracle_object::Text;
 
 use super::tally::Tally;
-use super::{FULL_MARKS, Finalist, Plugin};
+use super::{FULL_MARKS, Finalist, Plugin, Shift};
 use crate::cluster::{Cluster, Node};
-use crate::pod::{Force, Peer, Template, Term};
+use crate::pod::{Footprint, Force, Peer, Template, Term};
 use crate::refusal::Refusal;
 
 /// One tally for each topology key that is in use.
@@ -61,29 +61,40 @@ impl Tallies {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Required {
+pub(super) struct Required<'a> {
+    template: &'a Template,
     /// The pods that it must be near. Upstream looks for one pod that meets all such terms at once.
     sought: Tallies,
-    /// The first of a group whose pods seek one another may go anywhere.
-    is_first: bool,
+    /// Whether it meets those terms itself. The first of such a group may go anywhere.
+    seeks_its_like: bool,
+    /// The sum of `sought` over all domains.
+    found: i64,
     avoided: Tallies,
     /// The pods that must not have it near them.
     avoiding: Tallies,
 }
 
-impl Required {
-    pub(super) fn new(template: &Template, cluster: &Cluster) -> Option<Self> {
-        let (mut plugin, terms) =
-            (Self::default(), |force| template.footprint.terms.iter().filter(move |term| term.force == force));
-        let is_sought = |peer: &Peer| terms(Force::Requires).all(|term| cluster.term_selects(term, peer));
+fn terms_with(force: Force, footprint: &Footprint) -> impl Iterator<Item = &Term> {
+    footprint.terms.iter().filter(move |term| term.force == force)
+}
+
+fn is_sought(peer: &Peer, template: &Template, cluster: &Cluster) -> bool {
+    !peer.is_nominee && terms_with(Force::Requires, &template.footprint).all(|term| cluster.term_selects(term, peer))
+}
+
+impl<'a> Required<'a> {
+    pub(super) fn new(template: &'a Template, cluster: &Cluster) -> Option<Self> {
+        let (is_sought, terms) =
+            (|peer: &Peer| is_sought(peer, template, cluster), |force| terms_with(force, &template.footprint));
+        let (sought, avoided, avoiding) = Default::default();
+        let mut plugin =
+            Self { template, sought, seeks_its_like: is_sought(&template.peer), found: 0, avoided, avoiding };
         for term in terms(Force::Requires) {
             if !plugin.sought.0.contains_key(&term.topology_key) {
                 plugin.sought.count(term, 1, template, cluster, is_sought);
             }
         }
-        plugin.is_first = is_sought(&template.peer)
-            && plugin.sought.0.values().flat_map(|tally| &tally.counts).all(|pods| *pods == 0);
+        plugin.found = plugin.sought.0.values().flat_map(|tally| &tally.counts).sum();
         for term in terms(Force::Forbids) {
             plugin.avoided.count(term, 1, template, cluster, |peer| cluster.term_selects(term, peer));
         }
@@ -95,13 +106,14 @@ impl Required {
     }
 }
 
-impl<'a> Plugin<'a> for Required {
+impl<'a> Plugin<'a> for Required<'a> {
     fn traits(&self, node: Node<'_>, traits: &mut Vec<i64>) {
         [&self.sought, &self.avoided, &self.avoiding].iter().for_each(|tallies| tallies.traits(node, traits));
     }
 
     fn filter_in_context(&self, node: Node<'_>) -> Option<Refusal<'a>> {
-        if !self.sought.at(node).all(|pods| pods.is_some_and(|pods| pods > 0 || self.is_first)) {
+        let is_first = self.seeks_its_like && self.found == 0;
+        if !self.sought.at(node).all(|pods| pods.is_some_and(|pods| pods > 0 || is_first)) {
             Some(Refusal::PodAffinity)
         } else if self.avoided.sum(node) > 0 {
             Some(Refusal::PodAntiAffinity)
@@ -111,8 +123,24 @@ impl<'a> Plugin<'a> for Required {
     }
 
     fn placed(&mut self, node: Node<'_>) {
-        self.is_first = false;
+        self.found += self.sought.0.values().map(|tally| tally.step).sum::<i64>();
         [&mut self.sought, &mut self.avoided, &mut self.avoiding].into_iter().for_each(|tallies| tallies.placed(node));
+    }
+
+    fn suppose(&mut self, &Shift { node, peer, footprint, pods, cluster }: &Shift<'_>) {
+        if is_sought(peer, self.template, cluster) {
+            for tally in self.sought.0.values_mut().filter(|tally| tally.at(node).is_some()) {
+                tally.add(node, pods);
+                self.found += pods;
+            }
+        }
+        let both_ways =
+            [(&mut self.avoided, &self.template.footprint, peer), (&mut self.avoiding, footprint, &self.template.peer)];
+        for (tallies, holder, other) in both_ways {
+            for term in terms_with(Force::Forbids, holder).filter(|term| cluster.term_selects(term, other)) {
+                tallies.for_term(term, cluster).add(node, pods);
+            }
+        }
     }
 }
 

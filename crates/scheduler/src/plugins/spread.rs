@@ -6,8 +6,8 @@ use coracle_object::Text;
 use coracle_object::selector::LabelSelector;
 
 use super::tally::Tally;
-use super::{FULL_MARKS, Finalist, Plugin};
-use crate::cluster::{Cluster, Node};
+use super::{FULL_MARKS, Finalist, Plugin, Shift};
+use crate::cluster::{Cluster, Node, NodeId};
 use crate::pod::{Peer, Spread, Template};
 use crate::refusal::Refusal;
 
@@ -17,10 +17,7 @@ const DEFAULTS: [(&str, i64); 2] = [(HOSTNAME, 3), ("topology.kubernetes.io/zone
 
 /// Counts the pods that `spread` selects, on the nodes that `takes_part` lets in.
 fn tally(spread: &Spread, template: &Template, cluster: &Cluster, takes_part: impl Fn(Node<'_>) -> bool) -> Tally {
-    // Upstream counts nothing for a blank selector, though it matches the pod itself.
-    let selector = spread.selector.as_ref().filter(|selector| !selector.is_empty());
-    let counts =
-        |peer: &Peer| peer.namespace == template.peer.namespace && !peer.is_being_deleted && peer.matches(selector);
+    let counts = |peer: &Peer| is_counted(spread, template, peer);
     let mut tally = Tally { step: counts(&template.peer).into(), ..Tally::new(cluster, &spread.topology_key) };
     for (_, node, pods) in cluster.peers.find(counts) {
         if cluster.nodes.get(node).is_some_and(&takes_part) {
@@ -28,6 +25,12 @@ fn tally(spread: &Spread, template: &Template, cluster: &Cluster, takes_part: im
         }
     }
     tally
+}
+
+fn is_counted(spread: &Spread, template: &Template, peer: &Peer) -> bool {
+    // Upstream counts nothing for a blank selector, though it matches the pod itself.
+    let selector = spread.selector.as_ref().filter(|selector| !selector.is_empty());
+    peer.namespace == template.peer.namespace && !peer.is_being_deleted && peer.matches(selector)
 }
 
 fn is_included(spread: &Spread, template: &Template, node: Node<'_>) -> bool {
@@ -42,9 +45,10 @@ fn labelled_for(spreads: &[&Spread], cluster: &Cluster) -> impl Fn(Node<'_>) -> 
 }
 
 /// The constraints that say `DoNotSchedule`.
-pub(super) struct Required(Vec<Limit>);
+pub(super) struct Required<'a>(Vec<Limit<'a>>, &'a Template);
 
-struct Limit {
+struct Limit<'a> {
+    spread: &'a Spread,
     tally: Tally,
     /// How far above the emptiest domain one may be before it takes this pod.
     leeway: i64,
@@ -52,11 +56,23 @@ struct Limit {
     domains_by_count: BTreeMap<i64, usize>,
 }
 
-impl Required {
-    pub(super) fn new(template: &Template, cluster: &Cluster) -> Option<Self> {
+impl Limit<'_> {
+    fn add(&mut self, node: NodeId, pods: i64) {
+        if let Some(count) = self.tally.at(node)
+            && let Some(domains) = self.domains_by_count.remove(&count)
+        {
+            self.domains_by_count.extend((domains > 1).then_some((count, domains - 1)));
+            *self.domains_by_count.entry(count + pods).or_default() += 1;
+        }
+        self.tally.add(node, pods);
+    }
+}
+
+impl<'a> Required<'a> {
+    pub(super) fn new(template: &'a Template, cluster: &Cluster) -> Option<Self> {
         let spreads: Vec<_> = template.spread.iter().filter(|spread| spread.is_required).collect();
         let is_labelled = labelled_for(&spreads, cluster);
-        let limit = |spread: &&Spread| {
+        let limit = |spread: &&'a Spread| {
             let takes_part = |node: Node<'_>| is_labelled(node) && is_included(spread, template, node);
             let tally = tally(spread, template, cluster, takes_part);
             let (mut is_seen, mut domains_by_count) = (vec![false; tally.counts.len()], BTreeMap::new());
@@ -72,13 +88,13 @@ impl Required {
                 domains_by_count.clear();
             }
             let leeway = spread.max_skew - i64::from(template.peer.matches(spread.selector.as_ref()));
-            Limit { tally, leeway, domains_by_count }
+            Limit { spread, tally, leeway, domains_by_count }
         };
-        (!spreads.is_empty()).then(|| Self(spreads.iter().map(limit).collect()))
+        (!spreads.is_empty()).then(|| Self(spreads.iter().map(limit).collect(), template))
     }
 }
 
-impl<'a> Plugin<'a> for Required {
+impl<'a> Plugin<'a> for Required<'a> {
     fn traits(&self, node: Node<'_>, traits: &mut Vec<i64>) {
         self.0.iter().for_each(|limit| limit.tally.traits(node.id, traits));
     }
@@ -92,14 +108,14 @@ impl<'a> Plugin<'a> for Required {
     }
 
     fn placed(&mut self, node: Node<'_>) {
-        for Limit { tally, domains_by_count, .. } in &mut self.0 {
-            if let Some(count) = tally.at(node.id)
-                && let Some(domains) = domains_by_count.remove(&count)
-            {
-                domains_by_count.extend((domains > 1).then_some((count, domains - 1)));
-                *domains_by_count.entry(count + tally.step).or_default() += 1;
-            }
-            tally.placed(node.id);
+        self.0.iter_mut().for_each(|limit| limit.add(node.id, limit.tally.step));
+    }
+
+    fn suppose(&mut self, shift: &Shift<'_>) {
+        // The pods of a node that lacks a label were never counted.
+        if self.0.iter().all(|limit| limit.tally.at(shift.node).is_some()) {
+            let limits = self.0.iter_mut().filter(|limit| is_counted(limit.spread, self.1, shift.peer));
+            limits.for_each(|limit| limit.add(shift.node, shift.pods));
         }
     }
 }

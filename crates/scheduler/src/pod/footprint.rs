@@ -1,10 +1,13 @@
+use std::sync::Arc;
+
 use coracle_api::core::v1::{Pod, shape};
 use coracle_object::quantity::Notation;
 use coracle_object::{Quantity, Text};
 use coracle_policy::resources::{effective_requests, requests_assuming};
 use coracle_registry::Summary;
+use coracle_volumes::Mount;
 
-use super::Term;
+use super::{Disks, Term};
 use crate::resources::Amounts;
 
 /// What scoring takes a container to use of a resource that it does not ask for.
@@ -16,11 +19,13 @@ const ASSUMED: [(&str, Quantity); 2] = [
 /// What a pod takes up on its node, and what it asks of those who come after it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Footprint {
+    pub(crate) priority: i32,
     pub(crate) requests: Amounts,
     /// CPU and memory, with something counted for each container that asks for none, so that those spread too.
     pub(crate) likely_use: [i64; 2],
     pub(crate) ports: Box<[HostPort]>,
     pub(crate) terms: Box<[Term]>,
+    pub(crate) disks: Option<Arc<Disks>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,11 +50,19 @@ impl Summary for Footprint {
         let likely = requests_assuming(pod, &ASSUMED);
         let likely = |name| likely.get(name).copied().unwrap_or_default();
         Self {
+            priority: pod.spec().priority().unwrap_or(0),
             requests: effective_requests(pod).into_iter().collect(),
             likely_use: [likely("cpu").millis(), likely("memory").units()],
             ports: ports.collect(),
             terms: Term::all_of(pod),
+            disks: Disks::of(pod),
         }
+    }
+}
+
+impl Footprint {
+    pub(crate) fn mounts(&self) -> &[Mount] {
+        self.disks.as_ref().map_or(&[], |disks| &disks.mounts)
     }
 }
 

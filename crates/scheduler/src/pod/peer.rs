@@ -13,6 +13,8 @@ pub(crate) struct Peer {
     /// In key order.
     labels: Vec<(Text, Text)>,
     pub(crate) is_being_deleted: bool,
+    /// Whether it only has room kept for it, and may yet go elsewhere.
+    pub(crate) is_nominee: bool,
 }
 
 impl Peer {
@@ -27,7 +29,11 @@ impl Peer {
 
     fn new<'a>(namespace: &str, labels: impl Iterator<Item = (&'a str, &'a str)>, is_being_deleted: bool) -> Self {
         let labels = labels.map(|(key, value)| (key.into(), value.into())).collect();
-        Self { namespace: namespace.into(), labels, is_being_deleted }
+        Self { namespace: namespace.into(), labels, is_being_deleted, is_nominee: false }
+    }
+
+    pub(crate) fn as_nominee(&self) -> Self {
+        Self { is_nominee: true, ..self.clone() }
     }
 
     /// No selector matches no pod.

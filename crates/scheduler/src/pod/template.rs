@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use coracle_api::core::v1::{Pod, TopologySpreadConstraint, Volume, shape};
+use coracle_api::core::v1::{Pod, PodResourceClaim, TopologySpreadConstraint, shape};
 use coracle_object::selector::LabelSelector;
 use coracle_object::{Text, text};
 use coracle_policy::placement::{NodeTerm, Placement};
@@ -22,14 +22,16 @@ pub(crate) struct Applicant {
 /// All that bears on where a pod goes.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Template {
-    pub(crate) priority: i32,
     pub(crate) peer: Peer,
     pub(crate) footprint: Footprint,
     pub(crate) placement: Placement,
     pub(crate) preferred_nodes: Vec<(NodeTerm, i64)>,
     pub(crate) spread: Vec<Spread>,
-    pub(crate) claims: Vec<Claim>,
-    pub(crate) claims_devices: bool,
+    pub(crate) device_claims: Vec<DeviceClaim>,
+    /// One for each container, with its tag.
+    pub(crate) images: Vec<Text>,
+    pub(crate) may_preempt: bool,
+    pub(crate) nomination: Option<Nomination>,
     /// The API version, kind and name of its controller, whose pods are spread by default.
     pub(crate) controller: Option<[Text; 3]>,
 }
@@ -46,12 +48,20 @@ pub(crate) struct Spread {
     pub(crate) honours_taints: bool,
 }
 
-/// A PersistentVolumeClaim that a pod mounts.
+/// A ResourceClaim that a pod needs.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Claim {
-    pub(crate) name: Text,
-    /// The pod's uid, if the claim is an ephemeral volume's and so must be the pod's own.
+pub(crate) struct DeviceClaim {
+    /// `None` until it has been made from its template.
+    pub(crate) name: Option<Text>,
+    /// The pod's uid, if the claim is from a template and so must be the pod's own.
     pub(crate) owner: Option<Text>,
+}
+
+/// The node where room is kept for one pod, which makes that pod a template of its own.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Nomination {
+    pub(crate) node: Text,
+    pub(crate) pod_uid: Text,
 }
 
 impl Summary for Applicant {
@@ -60,7 +70,7 @@ impl Summary for Applicant {
     fn of(pod: Pod<'_>) -> Self {
         let is_ours = pod.spec().scheduler_name() == "default-scheduler" && pod.spec().scheduling_gates().is_empty();
         let is_wanted = !pod.metadata().is_being_deleted() && !pod.status().is_finished();
-        let told = pod.status().conditions().of_type("PodScheduled").filter(|told| told.reason() == "Unschedulable");
+        let told = pod.status().conditions().of_type("PodScheduled").filter(|told| told.status() == "False");
         Self {
             template: (is_ours && is_wanted).then(|| Arc::new(Template::of(pod))),
             created: *pod.metadata().creation_timestamp(),
@@ -77,15 +87,19 @@ impl Template {
             .preferred_during_scheduling_ignored_during_execution()
             .iter()
             .filter_map(|term| Some((NodeTerm::of(term.preference())?, i64::from(*term.weight()))));
+        let containers = spec.init_containers().iter().chain(spec.containers().iter());
+        let nominated = Some(*pod.status().nominated_node_name()).filter(|node| !node.is_empty());
         Self {
-            priority: spec.priority().unwrap_or(0),
             peer: Peer::of(pod.metadata()),
             footprint: Footprint::of(pod),
             placement: Placement::of(spec),
             preferred_nodes: preferred_nodes.collect(),
             spread: spec.topology_spread_constraints().iter().map(Spread::of).collect(),
-            claims: spec.volumes().iter().filter_map(|volume| Claim::of(volume, pod)).collect(),
-            claims_devices: !spec.resource_claims().is_empty(),
+            device_claims: spec.resource_claims().iter().filter_map(|claim| DeviceClaim::of(claim, pod)).collect(),
+            images: containers.map(|container| tagged(&container.image())).collect(),
+            may_preempt: spec.preemption_policy() != Some("Never"),
+            nomination: nominated
+                .map(|node| Nomination { node: node.into(), pod_uid: pod.metadata().uid().get().into() }),
             controller: controller.map(|owner| [*owner.api_version(), *owner.kind(), *owner.name()].map(Text::new)),
         }
     }
@@ -105,13 +119,21 @@ impl Spread {
     }
 }
 
-impl Claim {
-    fn of(volume: Volume<'_>, pod: Pod<'_>) -> Option<Self> {
-        let named =
-            volume.persistent_volume_claim().map(|source| Self { name: source.claim_name().get().into(), owner: None });
-        named.or_else(|| {
-            let name = volume.ephemeral().map(|_| text!("{}-{}", pod.metadata().name(), volume.name()))?;
-            Some(Self { name, owner: Some(pod.metadata().uid().get().into()) })
-        })
+impl DeviceClaim {
+    /// `None` if the pod's status says that this entry needs no claim after all.
+    fn of(wanted: PodResourceClaim<'_>, pod: Pod<'_>) -> Option<Self> {
+        if let Some(name) = *wanted.resource_claim_name() {
+            return Some(Self { name: Some(name.into()), owner: None });
+        }
+        let name = match pod.status().resource_claim_statuses().iter().find(|made| made.name() == *wanted.name()) {
+            Some(made) => Some(made.resource_claim_name().get()?.into()),
+            None => None,
+        };
+        Some(Self { name, owner: Some(pod.metadata().uid().get().into()) })
     }
+}
+
+fn tagged(image: &str) -> Text {
+    // A colon before the last slash belongs to a registry's port.
+    if image.rfind(':') > image.rfind('/') { image.into() } else { text!("{image}:latest") }
 }

@@ -1,7 +1,10 @@
 #![cfg(test)]
 
+mod devices;
+mod preemption;
 mod queueing;
 mod references;
+mod volumes;
 
 use coracle_api::core::v1::shape::{Event, Node, Pod};
 use coracle_control::testing::World;
@@ -24,10 +27,16 @@ async fn add_pod(world: &World, name: &str, cpu: &str, spec: &str) {
     world.create::<Pod>(&format!("{{metadata: {metadata}, spec: {{containers: [{container}], {spec}}}}}")).await;
 }
 
-/// The pod's node, or else what it has been told.
+/// The pod's node, or else why no node would take it.
 fn fate(world: &World, name: &str) -> String {
+    let told = full_fate(world, name);
+    told.split_inclusive(". ").next().unwrap_or_default().trim().into()
+}
+
+/// With what came of preemption, too.
+fn full_fate(world: &World, name: &str) -> String {
     let pod = world.get::<Pod>(name).unwrap();
-    let told = pod.view().status().conditions().of_type("PodScheduled").filter(|told| told.reason() == "Unschedulable");
+    let told = pod.view().status().conditions().of_type("PodScheduled").filter(|told| told.status() == "False");
     told.map_or(pod.view().spec().node_name(), |told| told.message()).to_string()
 }
 

@@ -23,7 +23,10 @@ async fn a_pod_that_does_not_fit_says_why_and_sleeps_until_it_might() {
 
     add_node(&world, "large", 2).await;
     let (refusal, binding) = (
-        format!("Warning Scheduling FailedScheduling: {FULL}"),
+        format!(
+            "Warning Scheduling FailedScheduling: {FULL} no new claims to deallocate, preemption: 0/1 nodes are \
+             available: 1 Preemption is not helpful for scheduling."
+        ),
         "Normal Binding Scheduled: Successfully assigned default/p to large",
     );
     assert_eq!((fate(&world, "p"), events(&world)), ("large".into(), vec![refusal, binding.into()]));

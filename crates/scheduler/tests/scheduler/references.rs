@@ -2,7 +2,6 @@
 
 use coracle_api::apps::v1::shape::ReplicaSet;
 use coracle_api::core::v1::shape::{Namespace, PersistentVolume, PersistentVolumeClaim, Pod, Service};
-use coracle_api::storage::v1::shape::StorageClass;
 use coracle_control::testing::World;
 
 use crate::{add_node, add_pod, fate, start};
@@ -39,21 +38,6 @@ async fn a_pod_waits_for_its_claim_and_then_follows_the_volume() {
             required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [n2]}]}]}";
     world.create::<PersistentVolume>(volume).await;
     assert_eq!(fate(&world, "p"), "n2");
-
-    world
-        .create::<StorageClass>("{metadata: {name: late}, provisioner: a.b/c, volumeBindingMode: WaitForFirstConsumer}")
-        .await;
-    world
-        .create::<PersistentVolumeClaim>(&format!(
-            "{{metadata: {{name: late}}, spec: {{{size}, storageClassName: late}}}}"
-        ))
-        .await;
-    add_pod(&world, "q", "0", &mounting("late")).await;
-    add_pod(&world, "r", "0", "resourceClaims: [{name: gpu, resourceClaimName: gpu}]").await;
-    assert!(
-        fate(&world, "q").contains("cannot bind volumes")
-            && fate(&world, "r").contains("cannot allocate resource claims")
-    );
 }
 
 #[tokio::test]

@@ -6,28 +6,36 @@
 //!
 //! A plan that waits for a webhook keeps its lane, and placing goes on in another. Each of its pods is then counted out
 //! when its bind is observed or when the plan has finished, whichever comes first.
+//!
+//! A pod whose claims must first be bound or allocated stays counted in, as one of the `holds`, until its bind is observed.
+
+mod holds;
+mod nominations;
+mod round;
+mod writes;
 
 use std::sync::Arc;
 
-use coracle_api::Shape;
-use coracle_api::core::v1::shape::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod};
+use coracle_api::core::v1::shape::{Namespace, Node, Pod};
 use coracle_control::{Action, Controller, Identity, Name, Notice, Outcome, Plan, Queue};
-use coracle_object::{Reason, Text};
+use coracle_object::Text;
 use coracle_policy::User;
 use coracle_registry::{Objects, Registry, Stored};
 use coracle_store::{Change, CollectionId, Object, Revision};
 use foldhash::HashMap;
+pub(crate) use holds::Step;
 use jiff::Timestamp;
 
+use self::holds::Holds;
+use self::nominations::{Eviction, Nominees};
+use self::round::Attempt;
 use crate::backlog::{Backlog, template_of};
 use crate::cluster::{Cluster, Offer};
-use crate::news::News;
+use crate::devices::Inventory;
+use crate::news::{News, Tidings};
 use crate::pod::{Applicant, Footprint, Peer};
-use crate::ranking;
-use crate::surroundings::Surroundings;
+use crate::storage::Storage;
 
-/// How many pods one round binds or turns down. A more urgent pod that comes meanwhile waits for no more than these.
-const ROUND: usize = 256;
 /// After a failed write a pod waits a second, and twice as long after each further one, up to this.
 const LONGEST_PAUSE_SECONDS: i64 = 10;
 
@@ -36,8 +44,8 @@ pub struct Scheduler {
     pods: Objects<Pod>,
     nodes: Objects<Node>,
     namespaces: CollectionId,
-    claims: CollectionId,
-    volumes: CollectionId,
+    storage: Storage,
+    inventory: Inventory,
     /// Changes to pods up to here were in the store when it started, and must not be counted again.
     started_at: Revision,
     cluster: Cluster,
@@ -49,12 +57,12 @@ pub struct Scheduler {
     detoured: HashMap<Text, (usize, usize)>,
     /// The last pause of each waiting pod whose writes have failed, in seconds.
     pauses: HashMap<Name, i64>,
-}
-
-struct Attempt {
-    pod: Stored<Pod>,
-    /// Where it is counted in, if this is a bind.
-    node: Option<Text>,
+    holds: Holds,
+    nominees: Nominees,
+    /// By victim.
+    evictions: HashMap<Name, Eviction>,
+    /// What plans have found to do, since they have no queue to put it in.
+    unqueued: Vec<Work>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -64,6 +72,11 @@ pub enum Work {
     },
     /// A pod's pause is over.
     Readmit(Name),
+    /// The next step for the claims of a pod that has been given a node.
+    Prepare(Name),
+    Evict(Name),
+    /// The room that was kept for a pod has gone to a more urgent one.
+    Unnominate(Name),
 }
 
 impl Scheduler {
@@ -73,8 +86,8 @@ impl Scheduler {
             pods: registry.objects(),
             nodes: registry.objects(),
             namespaces: registry.objects::<Namespace>().collection(),
-            claims: registry.objects::<PersistentVolumeClaim>().collection(),
-            volumes: registry.objects::<PersistentVolume>().collection(),
+            storage: Storage::new(registry),
+            inventory: Inventory::new(registry),
             started_at: 0,
             cluster: Cluster::default(),
             backlog: Backlog::default(),
@@ -82,6 +95,10 @@ impl Scheduler {
             lanes: HashMap::default(),
             detoured: HashMap::default(),
             pauses: HashMap::default(),
+            holds: Holds::default(),
+            nominees: Nominees::default(),
+            evictions: HashMap::default(),
+            unqueued: Vec::new(),
         }
     }
 
@@ -92,6 +109,26 @@ impl Scheduler {
         }
     }
 
+    fn report_tidings(&mut self, Tidings { subjects, nodes }: Tidings) {
+        subjects.into_iter().for_each(|subject| self.report(|news| news.changed(subject)));
+        nodes.iter().for_each(|node| self.report(|news| news.node_eased(node)));
+    }
+
+    /// Puts a pod in the backlog, unless it is already on its way to a node.
+    fn admit(&mut self, pod: &Stored<Pod>) {
+        let Some(template) = template_of(pod) else { return };
+        if !self.detoured.contains_key(pod.uid()) && !self.holds.has(pod) {
+            template.nomination.iter().for_each(|nomination| self.nominees.insert(pod, &nomination.node));
+            self.backlog.insert(pod);
+        }
+    }
+
+    fn end_nomination(&mut self, pod: &Stored<Pod>) {
+        if let Some((node, template)) = self.nominees.remove(pod).zip(template_of(pod)) {
+            self.report(|news| news.pod_departed(&node, template.peer.clone(), &template.footprint));
+        }
+    }
+
     fn observe_applicant(&mut self, old: Option<&Stored<Pod>>, new: Option<&Stored<Pod>>) {
         let (was, is) = (old.and_then(template_of), new.and_then(template_of));
         if let (Some(old), Some(was)) = (old, was)
@@ -99,17 +136,23 @@ impl Scheduler {
         {
             self.backlog.remove(old);
             self.pauses.remove(&Name::of(old));
+            self.end_nomination(old);
+            if self.holds.has(old) {
+                self.release(&Name::of(old), new.is_some_and(|new| !new.node().is_empty()));
+            }
             if let Some((lane, index)) = self.detoured.remove(old.uid())
                 && let Some(node) = self.lanes.get_mut(&lane).and_then(|lane| lane.get_mut(index)?.node.take())
             {
                 self.count_out(old, &node, new.is_some_and(|new| new.node() == node));
+                // Only now can it be preempted.
+                self.report(|news| news.node_eased(&node));
             }
             // Only a binding gives a pod a node, and it changes nothing else. Knowing that spares a decoding.
             if let Some(bound) = new.filter(|new| !new.node().is_empty()) {
                 bound.memo(|| was.footprint.clone());
             }
         }
-        new.filter(|new| !self.detoured.contains_key(new.uid())).into_iter().for_each(|new| self.backlog.insert(new));
+        new.into_iter().for_each(|new| self.admit(new));
     }
 
     fn count_out(&mut self, pod: &Stored<Pod>, node: &str, is_bound: bool) {
@@ -122,17 +165,17 @@ impl Scheduler {
 
     fn observe_resident(&mut self, old: Option<&Stored<Pod>>, new: Option<&Stored<Pod>>) {
         let (was, is) = (old.and_then(as_resident), new.and_then(as_resident));
-        if was == is {
-            return;
-        }
-        if let Some((node, peer, footprint)) = was {
+        let (is_resident, has_moved) = (is.is_some(), was != is);
+        old.into_iter().for_each(|old| self.cluster.nodes.register(old, false));
+        if let Some((node, peer, footprint)) = was.filter(|_| has_moved) {
             self.cluster.remove_pod(node, &peer, footprint);
             self.report(|news| news.pod_departed(node, peer, footprint));
         }
-        if let Some((node, peer, footprint)) = is {
+        if let Some((node, peer, footprint)) = is.filter(|_| has_moved) {
             self.cluster.add_pod(node, &peer, footprint);
             self.report(|news| news.pod_arrived(peer));
         }
+        new.filter(|_| is_resident).into_iter().for_each(|new| self.cluster.nodes.register(new, true));
     }
 
     fn observe_node(&mut self, name: &str, node: Option<Stored<Node>>) {
@@ -149,35 +192,6 @@ impl Scheduler {
         }
     }
 
-    fn place(&mut self, lane: usize, now: Timestamp) -> Plan {
-        if let Some(news) = self.news.take() {
-            self.backlog.wake(|template, verdict| news.could_help(template, verdict, &self.cluster));
-        }
-        let (mut plan, mut attempts) = (Plan::default(), Vec::new());
-        // A try that writes nothing still uses up some of the round, which must not run on without end.
-        for _ in 0..ROUND {
-            let room = ROUND - plan.actions.len();
-            let Some(mut group) = (room > 0).then(|| self.backlog.take_next()).flatten() else { break };
-            let surroundings = Surroundings::of(&group.template, &self.registry);
-            let (nodes, verdict) =
-                ranking::place(&group.template, &surroundings, group.size().min(room), &mut self.cluster);
-            for (node, pod) in nodes.into_iter().zip(std::iter::from_fn(|| group.take_oldest())) {
-                bind(&pod, &node, &mut plan);
-                attempts.push(Attempt { pod, node: Some(node) });
-            }
-            group.judge(verdict);
-            while plan.actions.len() < ROUND
-                && let Some((pod, why)) = group.next_untold()
-            {
-                turn_down(pod, why, now, &mut plan);
-                attempts.push(Attempt { pod: pod.clone(), node: None });
-            }
-            self.backlog.put_back(group);
-        }
-        self.lanes.insert(lane, attempts);
-        plan
-    }
-
     /// Sets a pod aside for a while, so that it holds up no other.
     fn pause(&mut self, pod: &Stored<Pod>, queue: &mut Queue<Work>) {
         self.backlog.remove(pod);
@@ -186,7 +200,8 @@ impl Scheduler {
         queue.add_at(Work::Readmit(Name::of(pod)), coracle_clock::after(self.registry.clock().now(), *seconds));
     }
 
-    fn queue_if_needed(&self, queue: &mut Queue<Work>) {
+    fn queue_if_needed(&mut self, queue: &mut Queue<Work>) {
+        queue.extend(self.unqueued.drain(..));
         if self.backlog.has_due() || self.news.is_some() {
             queue.extend((0..).find(|lane| !self.lanes.contains_key(lane)).map(|lane| Work::Place { lane }));
         }
@@ -202,12 +217,15 @@ impl Controller for Scheduler {
     }
 
     fn follows(&self) -> Vec<CollectionId> {
-        vec![self.pods.collection(), self.nodes.collection(), self.namespaces, self.claims, self.volumes]
+        let own = [self.pods.collection(), self.nodes.collection(), self.namespaces];
+        [&own[..], &self.storage.collections(), &self.inventory.collections()].concat()
     }
 
     fn start(&mut self, queue: &mut Queue<Work>) {
         let (started_at, mut pods) = self.pods.snapshot();
         *self = Self { started_at, ..Self::new(&self.registry) };
+        self.storage.start();
+        self.inventory.start();
         for namespace in self.registry.objects::<Namespace>().all() {
             self.observe_namespace(namespace.name(), Some(namespace.object()));
         }
@@ -217,7 +235,7 @@ impl Controller for Scheduler {
         pods.iter().for_each(|pod| self.observe_resident(None, Some(pod)));
         pods.retain(|pod| pod.node().is_empty());
         pods.sort_by_key(|pod| pod.summary::<Applicant>().created);
-        pods.iter().for_each(|pod| self.backlog.insert(pod));
+        pods.iter().for_each(|pod| self.admit(pod));
         self.queue_if_needed(queue);
     }
 
@@ -229,13 +247,18 @@ impl Controller for Scheduler {
                 self.observe_resident(old.as_ref(), new.as_ref());
             }
         } else if let Some([_, new]) = self.nodes.sides(change) {
+            if new.is_none() {
+                self.holds.wake_on(object.name(), queue);
+            }
             self.observe_node(object.name(), new);
         } else if object.collection() == self.namespaces {
             self.observe_namespace(object.name(), change.new.as_ref());
-        } else if object.collection() == self.claims {
-            self.report(|news| news.claim_changed(Name::of(object)));
         } else {
-            self.report(News::volume_changed);
+            let mut tidings = Tidings::default();
+            self.storage.observe(change, &mut tidings);
+            self.inventory.observe(change, &mut tidings);
+            tidings.subjects.iter().for_each(|subject| self.holds.wake(subject, queue));
+            self.report_tidings(tidings);
         }
         self.queue_if_needed(queue);
     }
@@ -244,6 +267,9 @@ impl Controller for Scheduler {
         match work {
             Work::Place { lane } => self.place(*lane, now),
             Work::Readmit(_) => Plan::default(),
+            Work::Prepare(pod) => self.prepare(pod, now),
+            Work::Evict(victim) => self.evict(victim, now),
+            Work::Unnominate(pod) => self.unnominate(pod),
         }
     }
 
@@ -258,26 +284,11 @@ impl Controller for Scheduler {
     fn finished(&mut self, work: &Work, outcomes: &[(Action, Outcome)], queue: &mut Queue<Work>) -> Vec<Notice> {
         let mut notices = Vec::new();
         match work {
-            Work::Readmit(name) => {
-                let pod = self.pods.get(&name.namespace, &name.name);
-                pod.iter()
-                    .filter(|pod| !self.detoured.contains_key(pod.uid()))
-                    .for_each(|pod| self.backlog.insert(pod));
-            }
-            Work::Place { lane } => {
-                let attempts = self.lanes.remove(lane).unwrap_or_default();
-                for (Attempt { pod, node }, (_, outcome)) in attempts.into_iter().zip(outcomes) {
-                    if let Some(node) = node {
-                        self.detoured.remove(pod.uid());
-                        self.count_out(&pod, &node, outcome.is_ok());
-                        let refusal = outcome.as_ref().err().filter(|status| status.reason != Reason::NotFound);
-                        notices.extend(refusal.map(|status| failure(&pod, format!("Binding rejected: {status}"))));
-                    }
-                    if outcome.is_err() {
-                        self.pause(&pod, queue);
-                    }
-                }
-            }
+            Work::Place { lane } => notices = self.placed(*lane, outcomes, queue),
+            Work::Readmit(name) => self.pods.get(&name.namespace, &name.name).iter().for_each(|pod| self.admit(pod)),
+            Work::Prepare(pod) => notices.extend(self.prepared(pod, outcomes, queue)),
+            Work::Evict(_) if matches!(outcomes, [(_, Ok(_))]) => queue.add(work.clone()),
+            Work::Evict(_) | Work::Unnominate(_) => {}
         }
         self.queue_if_needed(queue);
         notices
@@ -288,20 +299,4 @@ impl Controller for Scheduler {
 fn as_resident(pod: &Stored<Pod>) -> Option<(&str, Peer, &Footprint)> {
     let has_ended = || matches!(pod.selectable("status.phase").as_deref(), Some("Succeeded" | "Failed"));
     (!pod.node().is_empty() && !has_ended()).then(|| (pod.node(), Peer::of_header(pod), pod.summary()))
-}
-
-fn bind(pod: &Stored<Pod>, node: &Text, plan: &mut Plan) {
-    let message = format!("Successfully assigned {}/{} to {node}", pod.namespace(), pod.name());
-    let notice = Notice { action: Some("Binding"), ..Notice::normal(Pod::TYPE, pod, "Scheduled", message) };
-    plan.announce(Action::Bind { pod: Name::of(pod), uid: pod.uid().into(), node: node.clone() }, notice);
-}
-
-fn turn_down(pod: &Stored<Pod>, why: &str, now: Timestamp, plan: &mut Plan) {
-    let mut told = pod.decode();
-    told.set_condition("PodScheduled", false, "Unschedulable", why, now);
-    plan.announce(Action::update_status(told), failure(pod, why));
-}
-
-fn failure(pod: &Object, why: impl Into<String>) -> Notice {
-    Notice { action: Some("Scheduling"), ..Notice::warning(Pod::TYPE, pod, "FailedScheduling", why) }
 }

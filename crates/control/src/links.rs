@@ -32,6 +32,10 @@ impl<K: Eq + Hash, V: Ord> Links<K, V> {
         new.into_iter().for_each(|key| self.insert(key, value.clone()));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn contains(&self, key: &K) -> bool {
         self.0.contains_key(key)
     }

@@ -45,11 +45,15 @@ enum Work {
 impl DeviceClaims {
     fn observe_pod(&mut self, sides: [Option<&Stored<Pod>>; 2], queue: &mut Queue<Work>) {
         let Some(pod) = sides[1].or(sides[0]) else { return };
+        let wants_any = has_field(pod, RESOURCE_CLAIMS);
+        if !wants_any && self.holding.is_empty() {
+            return;
+        }
         let (name, namespace) = (Name::of(pod), pod.namespace());
         if sides[1].is_none_or(|pod| self.holding.contains(&name) && claim_plan::is_done(pod)) {
             queue.extend(self.holding.of(&name).map(|claim| Work::Claim(Name::new(namespace, claim))));
         }
-        if has_field(pod, RESOURCE_CLAIMS) {
+        if wants_any {
             let [old, new] = sides.map(|pod| pod.into_iter().flat_map(|pod| pod.summary::<Wants>().0.iter().cloned()));
             self.wanting.relink(&name.name, old, new);
             queue.add(Work::Pod(name));

@@ -55,7 +55,7 @@ impl Selections {
         self.selectors.set(holder, selector);
     }
 
-    /// The holders that a change to a pod bears on. One that leaves its labels alone does so only if its `standing` moves.
+    /// The holders that a change to a pod bears on. If its labels stay, it does so only if its `standing` moves.
     pub(crate) fn observe<T: PartialEq>(&mut self, change: &Change, standing: impl Fn(&Stored<Pod>) -> T) -> Vec<Name> {
         let Some(indexed) = change.sides().next().and_then(|object| self.namespaces.get_mut(object.namespace())) else {
             return Vec::new();

@@ -1,4 +1,4 @@
-//! Works out how many of its pods each PodDisruptionBudget can spare. Evictions spend that, and only this gives it back.
+//! Works out how many of its pods each PodDisruptionBudget can spare. Evictions spend that, and this gives it back.
 
 mod owners;
 mod plan;

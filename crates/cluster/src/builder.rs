@@ -11,7 +11,7 @@ use coracle_registry::{
     Tokens,
 };
 use coracle_server::{Aggregator, Server, Tls};
-use coracle_simulation::MAX_NODES;
+use coracle_simulation::{Answers, MAX_NODES, Rules};
 use coracle_store::{Embedded, Folder, Memory, Store};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -27,6 +27,7 @@ pub struct Builder {
     data_dir: Option<PathBuf>,
     listen: SocketAddr,
     token_auth_file: Option<PathBuf>,
+    simulation_rules: Option<PathBuf>,
     controllers: String,
     service_ranges: Option<String>,
     pod_ranges: String,
@@ -47,6 +48,7 @@ impl Default for Builder {
             data_dir: None,
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             token_auth_file: None,
+            simulation_rules: None,
             controllers: "*".to_owned(),
             service_ranges: None,
             pod_ranges: "10.128.0.0/10".to_owned(),
@@ -77,6 +79,12 @@ impl Builder {
     /// How many simulated nodes the cluster has, up to 10,000. They are named `node-1`, `node-2` and so on.
     pub fn nodes(self, count: usize) -> Self {
         Self { nodes: count, ..self }
+    }
+
+    /// Steers simulated pods by this YAML file, whose rules pick pods by label or image and give them what
+    /// `coracle.sim/` annotations would: `- {image: postgres, start-delay: 20s}`.
+    pub fn simulation_rules(self, file: impl Into<PathBuf>) -> Self {
+        Self { simulation_rules: Some(file.into()), ..self }
     }
 
     /// Which controllers run, by upstream's names and `scheduler`: `*`, `none`, `a,b`, or `*,-a`.
@@ -166,6 +174,7 @@ impl Builder {
             AdmissionPlugins::choose(&self.enabled_plugins.join(","), &self.disabled_plugins.join(","))
                 .map_err(Error::new)?;
         let tokens = self.token_auth_file.as_deref().map(read_tokens).transpose()?.unwrap_or_default();
+        let rules = Arc::new(self.simulation_rules.as_deref().map(read_rules).transpose()?.unwrap_or_default());
         let (listener, address) = listen(self.listen).await?;
         let (data_dir, is_rehearsal) = (self.data_dir.clone(), self.is_rehearsal);
         let (keys, store) = tokio::task::spawn_blocking(move || open(data_dir.as_deref(), is_rehearsal))
@@ -195,6 +204,7 @@ impl Builder {
             authorities: Some(authorities),
             service_addresses: redirected,
             is_rehearsal: self.is_rehearsal,
+            simulator: Some(Arc::new(Answers { rules: rules.clone() })),
         };
         let service_addresses = settings.service_ranges.api_addresses();
         let serving = authority.issue_for_server(service_addresses.chain([address.ip()]))?;
@@ -208,9 +218,9 @@ impl Builder {
             .bootstrap()
             .await
             .map_err(|status| Error::new(format_args!("cannot make the cluster's first objects: {status}")))?;
-        let mut components =
-            components::start(&registry, &selection, &Setting { options: &self, authority: &authority }).await?;
         let aggregator = Aggregator::new(&registry, client);
+        let setting = Setting { options: &self, authority: &authority, rules: &rules, aggregator: &aggregator };
+        let mut components = components::start(&registry, &selection, &setting).await?;
         if !self.is_rehearsal {
             components.spawn(coracle_server::monitor(aggregator.clone()));
         }
@@ -225,16 +235,24 @@ impl Builder {
 }
 
 fn read_tokens(file: &Path) -> Result<StaticTokens, Error> {
-    const MAX_BYTES: u64 = 16 << 20;
-    let mut text = Vec::new();
+    StaticTokens::parse(&read("token file", file, 16)?)
+        .map_err(|cause| Error::new(format_args!("the token file {}, {cause}", file.display())))
+}
+
+fn read_rules(file: &Path) -> Result<Rules, Error> {
+    Rules::parse(&read("rules file", file, 1)?)
+        .map_err(|cause| Error::new(format_args!("the rules file {}, {cause}", file.display())))
+}
+
+fn read(what: &str, file: &Path, most_mebibytes: u64) -> Result<Vec<u8>, Error> {
+    let (mut text, limit, name) = (Vec::new(), most_mebibytes << 20, file.display());
     File::open(file)
-        .and_then(|opened| opened.take(MAX_BYTES + 1).read_to_end(&mut text))
-        .map_err(|cause| Error::new(format_args!("cannot read the token file {}: {cause}", file.display())))?;
-    if text.len() as u64 > MAX_BYTES {
-        let (file, limit) = (file.display(), MAX_BYTES >> 20);
-        return Err(Error::new(format_args!("the token file {file} is larger than the limit of {limit} MiB")));
+        .and_then(|opened| opened.take(limit + 1).read_to_end(&mut text))
+        .map_err(|cause| Error::new(format_args!("cannot read the {what} {name}: {cause}")))?;
+    if text.len() as u64 > limit {
+        return Err(Error::new(format_args!("the {what} {name} is larger than the limit of {most_mebibytes} MiB")));
     }
-    StaticTokens::parse(&text).map_err(|cause| Error::new(format_args!("the token file {}, {cause}", file.display())))
+    Ok(text)
 }
 
 /// Also gives the address that a client on this machine should dial.

@@ -24,6 +24,7 @@ struct Component {
 pub(crate) struct Setting<'a> {
     pub(crate) options: &'a Builder,
     pub(crate) authority: &'a Authority,
+    pub(crate) rules: &'a Arc<simulation::Rules>,
 }
 
 const COMPONENTS: &[Component] = &[
@@ -193,6 +194,16 @@ const COMPONENTS: &[Component] = &[
         run: |registry, _| run(controllers::service_cidrs(registry), registry),
     },
     Component { names: &["ttl-controller", "ttl"], run: |registry, _| run(controllers::node_ttl(registry), registry) },
+    Component {
+        names: &["horizontal-pod-autoscaler-controller", "horizontalpodautoscaling"],
+        run: |registry, _| {
+            run(controllers::autoscalers(registry, Arc::new(crate::metrics_apis::Unconnected)), registry)
+        },
+    },
+    Component {
+        names: &["service-lb-controller", "service"],
+        run: |registry, _| run(simulation::LoadBalancers::new(registry), registry),
+    },
     Component { names: &["scheduler"], run: |registry, _| run(Scheduler::new(registry), registry) },
 ];
 
@@ -237,7 +248,7 @@ pub(crate) async fn start(
     let options = setting.options;
     let runs = |component: &&&Component| !options.is_rehearsal || component.names.contains(&"serviceaccount");
     let account = selection.has("serviceaccount").then(|| controllers::first_service_account(registry));
-    let nodes = (!options.is_rehearsal).then(|| simulate(registry, options.nodes));
+    let nodes = (!options.is_rehearsal).then(|| simulate(registry, setting));
     // Together, so that they share a sync.
     let (_, simulated) = tokio::join!(OptionFuture::from(account), OptionFuture::from(nodes));
     let simulated = simulated.transpose()?.unwrap_or_default();
@@ -256,13 +267,14 @@ pub(crate) async fn start(
 }
 
 /// Simulation stands in for kubelets, so it is not among the controllers that can be switched off.
-async fn simulate(registry: &Arc<Registry>, nodes: usize) -> Result<Vec<BoxFuture<'static, ()>>, Error> {
+async fn simulate(registry: &Arc<Registry>, setting: &Setting<'_>) -> Result<Vec<BoxFuture<'static, ()>>, Error> {
+    let nodes = setting.options.nodes;
     tokio::try_join!(simulation::provision(registry, nodes), simulation::provide_storage_class(registry, nodes > 0))
         .map_err(|status| Error::new(format_args!("cannot set up the simulated nodes: {status}")))?;
     Ok(vec![
         run(simulation::Nodes::new(registry), registry),
         run(simulation::Leases::new(registry), registry),
-        run(simulation::Pods::new(registry), registry),
+        run(simulation::Pods::new(registry).with_rules(setting.rules.clone()), registry),
         run(simulation::Disks::new(registry), registry),
     ])
 }

@@ -19,6 +19,7 @@ mod error;
 mod front_proxy;
 mod keys;
 mod kubeconfig;
+mod metrics_apis;
 
 use std::sync::Arc;
 

@@ -21,6 +21,7 @@ pub use coracle_kinds::Type;
 use coracle_object::Text;
 use coracle_store::{Change, CollectionId, Header};
 pub use events::Notice;
+use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 pub use links::Links;
 pub use peek::has_field;
@@ -49,6 +50,12 @@ pub trait Controller: Send + 'static {
 
     /// Queues the keys that a change bears on. It sees every change, so it should read headers and summaries only.
     fn observe(&mut self, change: &Change, queue: &mut Queue<Self::Key>);
+
+    /// Asked before each plan, for what cannot be read from the store. Rounds go on while it is fetched, and then the
+    /// key is due again.
+    fn inquire(&mut self, key: &Self::Key) -> Option<BoxFuture<'static, ()>> {
+        None
+    }
 
     fn plan(&mut self, key: &Self::Key, now: Timestamp) -> Plan;
 

@@ -94,9 +94,9 @@ struct Runner<C: Controller> {
     waiting: JoinSet<(Option<C::Key>, Outcomes)>,
 }
 
-/// A plan that waits for a webhook.
+/// A plan that waits for a webhook, or an inquiry, which has no plan yet.
 struct Detour {
-    plan: Plan,
+    plan: Option<Plan>,
     is_due_again: bool,
 }
 
@@ -160,6 +160,12 @@ impl<C: Controller> Runner<C> {
                 detour.is_due_again = true;
                 continue;
             }
+            if let Some(inquiry) = self.controller.inquire(&key) {
+                self.detours.insert(key.clone(), Detour { plan: None, is_due_again: true });
+                self.waiting.spawn(inquiry.map(|()| (Some(key), Vec::new())));
+                size += 1;
+                continue;
+            }
             let plan = self.controller.plan(&key, now);
             size += plan.actions.len().max(1);
             jobs.push((Some(key), plan));
@@ -203,7 +209,7 @@ impl<C: Controller> Runner<C> {
 
     fn set_aside(&mut self, key: Option<C::Key>, plan: Plan, rest: BoxFuture<'static, Outcomes>) {
         if let Some(key) = &key {
-            self.detours.insert(key.clone(), Detour { plan, is_due_again: false });
+            self.detours.insert(key.clone(), Detour { plan: Some(plan), is_due_again: false });
             self.controller.detoured(key, &mut self.queue);
         }
         self.waiting.spawn(async move { (key, rest.await) });
@@ -213,7 +219,9 @@ impl<C: Controller> Runner<C> {
         let Ok((Some(key), outcomes)) = ended else { return };
         if let Some(Detour { plan, is_due_again }) = self.detours.remove(&key) {
             self.queue.extend(is_due_again.then(|| key.clone()));
-            self.conclude(key, plan, outcomes);
+            if let Some(plan) = plan {
+                self.conclude(key, plan, outcomes);
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 //! Each has two halves. Its [`Controller`](coracle_control::Controller) says which changes matter and gathers objects
 //! from the store, and its `plan` is a function from those objects and a time to the writes that are due.
 
+mod autoscaler;
 mod certificates;
 mod claims;
 mod cron_job;
@@ -41,6 +42,7 @@ mod testing;
 mod token_secrets;
 mod volumes;
 
+pub use autoscaler::{MetricsApis, autoscalers};
 pub use certificates::{Authority, certificate_approval, certificate_cleaning, certificate_signing};
 pub use cron_job::cron_jobs;
 pub use daemon_set::daemon_sets;

@@ -1,7 +1,9 @@
 //! The `coracle` command.
 
+mod connect;
 mod kubeconfig;
 mod manifests;
+mod node;
 mod up;
 
 use std::io::Write;
@@ -18,6 +20,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Run a cluster in the foreground, until SIGINT or SIGTERM
     Up(up::Options),
+    /// Change the nodes of a running cluster
+    #[command(subcommand)]
+    Node(node::Command),
 }
 
 fn main() -> ExitCode {
@@ -36,6 +41,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
     let result = match command {
         Command::Up(options) => runtime.block_on(up::run(options)),
+        Command::Node(command) => runtime.block_on(node::run(command)),
     };
     runtime.shutdown_background();
     result

@@ -28,6 +28,9 @@ pub(crate) struct Options {
     /// How many simulated nodes to have
     #[arg(long, value_name = "N", default_value_t = 3)]
     nodes: usize,
+    /// Steer simulated pods by the rules in this file, which pick pods by label or image
+    #[arg(long, value_name = "FILE")]
+    simulation_rules: Option<PathBuf>,
     /// Controllers to run, by upstream's names, and `scheduler`: `*`, `none`, `a,b` or `*,-a`
     #[arg(long, value_name = "LIST", default_value = "*", allow_hyphen_values = true)]
     controllers: String,
@@ -118,6 +121,9 @@ async fn start_and_serve(options: &Options, running: &mut Option<Cluster>) -> Re
     }
     if let Some(file) = &options.token_auth_file {
         builder = builder.token_auth_file(file);
+    }
+    if let Some(file) = &options.simulation_rules {
+        builder = builder.simulation_rules(file);
     }
     let paths = options.apply.clone();
     let manifests = tokio::task::spawn_blocking(move || manifests::read(&paths)).await??;

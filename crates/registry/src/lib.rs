@@ -16,6 +16,7 @@ mod pod_ranges;
 mod read;
 mod request;
 mod settings;
+mod simulator;
 mod tokens;
 mod typed;
 mod write;
@@ -35,6 +36,7 @@ pub use pod_ranges::{FreeRanges, PodPools, PodRanges};
 pub use read::{Event, EventType, Filter, Freshness, ListOptions, Listing, WatchStart, Watching};
 pub use request::{FieldValidation, Reply, Request, Stated};
 pub use settings::{ServiceRanges, Settings};
+pub use simulator::{Log, Simulator, Usage};
 pub use tokens::{KeyError, SigningKey, StaticTokens, TokenError, TokenFileError, Tokens};
 pub use typed::{Objects, Stored, Summary};
 pub use write::{MAX_OBJECT_BYTES, Patch, Written, generate_name};
@@ -59,6 +61,7 @@ impl Registry {
         let mut admission = settings.admission_plugins.make();
         // First, so that what it refuses is shown to no validating webhook and charged to no quota.
         admission.insert(0, Box::new(settings.capacity));
+        admission.push(Box::new(admission::SimulationWarnings));
         let own_user = User::authenticated("system:apiserver", [User::MASTERS]);
         let (store, unsettled) = (Arc::new(store), Default::default());
         Arc::new(Self { store, clock, settings, built_in, current, admission, unsettled, own_user })

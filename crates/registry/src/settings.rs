@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ipnet::{IpAdd, IpNet};
 
 use crate::outward::Isolated;
-use crate::{AdmissionPlugins, Authorities, Capacity, Outward, PodPools, ServiceAddresses, Tokens};
+use crate::{AdmissionPlugins, Authorities, Capacity, Outward, PodPools, ServiceAddresses, Simulator, Tokens};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -27,6 +27,7 @@ pub struct Settings {
     pub is_rehearsal: bool,
     pub has_controllers: bool,
     pub has_scheduler: bool,
+    pub simulator: Option<Arc<dyn Simulator>>,
 }
 
 impl Default for Settings {
@@ -44,6 +45,7 @@ impl Default for Settings {
             is_rehearsal: false,
             has_controllers: false,
             has_scheduler: false,
+            simulator: None,
         }
     }
 }

@@ -128,6 +128,11 @@ impl<S: Shape> Objects<S> {
         self.snapshot().1
     }
 
+    /// Whether any passes `test`. It looks no further than the first that does.
+    pub fn any(&self, test: impl Fn(&Stored<S>) -> bool) -> bool {
+        self.store.snapshot(self.collection()).iter(None).filter_map(|object| self.cast(object)).any(|it| test(&it))
+    }
+
     /// All of them, and the revision up to which they reflect every change.
     pub fn snapshot(&self) -> (Revision, Vec<Stored<S>>) {
         let snapshot = self.store.snapshot(self.collection());

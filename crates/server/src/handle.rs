@@ -70,14 +70,16 @@ impl Server {
         };
         match segments[..] {
             [probe @ ("healthz" | "livez" | "readyz"), ref check @ ..] => Ok(health::probe(&call, probe, check)),
-            ["version"] => call.only_get().map(|()| version::version()),
+            // The second is how coracle's own commands tell that a cluster is coracle's.
+            ["version"] | ["coracle", "v1", "version"] => call.only_get().map(|()| version::version()),
             [""] | ["index.html"] => {
                 call.only_get().map(|()| discovery::index(&self.registry.catalog(), &self.aggregator.remotes()))
             }
             ["api" | "apis", ..] => {
-                let (catalog, remotes, address) =
-                    (&self.registry.catalog(), &self.aggregator.remotes(), peer.local_address);
-                call.only_get().and_then(|()| Discovery { head, query, catalog, remotes, address }.serve(&segments))
+                let (catalog, remotes) = (&self.registry.catalog(), &self.aggregator.remotes());
+                let (has_metrics, address) = (self.registry.simulator().is_some(), peer.local_address);
+                let discovery = Discovery { head, query, catalog, remotes, has_metrics, address };
+                call.only_get().and_then(|()| discovery.serve(&segments))
             }
             ["openapi", ref rest @ ..] => call
                 .only_get()

@@ -117,6 +117,13 @@ impl Form {
         Ok(form.ok_or_else(|| not_acceptable(Media::WITHOUT_PROTOBUF))?.spaced_for(head, query))
     }
 
+    /// For a reply that has no schema, and so neither protobuf nor another aspect.
+    pub(crate) fn for_plain_value(head: &Parts, query: &Query<'_>) -> Result<Self, Status> {
+        let mut forms = offers(head).into_iter().filter_map(Self::of);
+        let form = forms.find(|form| form.media != Media::Protobuf && form.aspect == Aspect::Whole);
+        Ok(form.ok_or_else(|| not_acceptable(Media::WITHOUT_PROTOBUF))?.spaced_for(head, query))
+    }
+
     /// For a reply that has one aspect: the best offer that asks for just this `conversion`.
     pub(crate) fn with_conversion(head: &Parts, query: &Query<'_>, conversion: Option<[&str; 3]>) -> Option<Self> {
         let media = offers(head).into_iter().filter(|offer| offer.conversion() == conversion).find_map(Offer::media)?;

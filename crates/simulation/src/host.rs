@@ -1,15 +1,24 @@
 use std::net::IpAddr;
 
 use coracle_api::core::v1::{Node, shape};
-use coracle_registry::Summary;
+use coracle_registry::{Objects, Summary};
 use ipnet::IpNet;
 
 use crate::NODE_ANNOTATION;
+
+const DOWN_ANNOTATION: &str = "coracle.sim/down";
+
+/// Whether simulation is on.
+pub(crate) fn is_any_simulated(nodes: &Objects<shape::Node>) -> bool {
+    nodes.any(|node| node.summary::<Host>().is_simulated)
+}
 
 /// What simulation needs to know of any node.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Host {
     pub(crate) is_simulated: bool,
+    /// Simulated, and not silenced.
+    pub(crate) is_up: bool,
     pub(crate) range: Option<PodRange>,
 }
 
@@ -17,8 +26,10 @@ impl Summary for Host {
     type Shape = shape::Node;
 
     fn of(node: Node<'_>) -> Self {
+        let is_set = |key| node.metadata().annotations().text(key) == Some("true");
         Self {
-            is_simulated: node.metadata().annotations().text(NODE_ANNOTATION) == Some("true"),
+            is_simulated: is_set(NODE_ANNOTATION),
+            is_up: is_set(NODE_ANNOTATION) && !is_set(DOWN_ANNOTATION),
             range: node.spec().pod_cidr().parse().ok().map(PodRange),
         }
     }
@@ -27,7 +38,7 @@ impl Summary for Host {
 impl Host {
     /// Its range, if its pods are simulation's to run.
     pub(crate) fn running(self) -> Option<PodRange> {
-        self.range.filter(|_| self.is_simulated)
+        self.range.filter(|_| self.is_up)
     }
 }
 

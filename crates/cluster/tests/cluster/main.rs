@@ -8,6 +8,7 @@ mod custom;
 mod lifetime;
 mod peer;
 mod protocol;
+mod simulation;
 mod surface;
 mod webhooks;
 

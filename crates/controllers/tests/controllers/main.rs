@@ -2,6 +2,7 @@
 
 mod definitions;
 mod addresses;
+mod autoscalers;
 mod budgets;
 mod credentials;
 mod cron_jobs;

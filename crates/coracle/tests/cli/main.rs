@@ -5,6 +5,7 @@
 mod helm;
 mod kubectl;
 mod operators;
+mod node;
 mod python;
 mod up;
 

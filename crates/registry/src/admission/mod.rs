@@ -16,6 +16,7 @@ mod priority;
 mod resource_quota;
 mod runtime_class;
 mod service_account;
+mod simulation;
 mod storage_protection;
 mod unsettled;
 
@@ -27,6 +28,7 @@ use coracle_api::{AnyObject, Shape, View};
 use coracle_object::schema::Record;
 use coracle_object::{Map, Status};
 pub use plugins::AdmissionPlugins;
+pub(crate) use simulation::SimulationWarnings;
 pub(crate) use unsettled::Unsettled;
 pub use unsettled::{Charge, Receipt};
 

@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use coracle_object::Text;
 pub(crate) use detour::note_call;
 pub use detour::{Progress, until_detour};
+pub(crate) use services::IsSimulated;
 pub use services::{ServiceAddresses, ServicePort};
 pub use target::Target;
 

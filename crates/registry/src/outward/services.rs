@@ -58,7 +58,7 @@ fn parse_entry(entry: &str) -> Option<[&str; 3]> {
     (is_service && is_host && port.parse::<std::num::NonZeroU16>().is_ok()).then_some([namespace, name, address])
 }
 
-struct IsSimulated(bool);
+pub(crate) struct IsSimulated(pub(crate) bool);
 
 impl Summary for IsSimulated {
     type Shape = shape::Node;

@@ -22,6 +22,7 @@ pub(super) fn group_list(groups: &[Group<'_>]) -> APIGroupDiscoveryListDraft {
             }
             entry.version().set(version.version);
             entry.resources().extend(version.kinds.iter().map(|served| resource(served)));
+            entry.resources().extend(version.metrics.iter().map(|resource| resource.aggregated()));
             entry.freshness().set(if matches!(offered, Some(None)) { "Stale" } else { "Current" });
         }
     }

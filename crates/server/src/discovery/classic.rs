@@ -53,6 +53,7 @@ pub(super) fn group(group: &Group<'_>) -> APIGroupDraft {
 pub(super) fn resource_list(version: &GroupVersion<'_>) -> APIResourceListDraft {
     APIResourceListDraft::build(|list| {
         list.group_version().set(version.api_version);
+        list.resources().extend(version.metrics.iter().map(|resource| resource.classic()));
         for served in &version.kinds {
             list.resources().extend(served.endpoints.iter().map(|endpoint| resource(served, endpoint)));
         }

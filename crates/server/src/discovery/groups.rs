@@ -23,6 +23,8 @@ pub(crate) struct GroupVersion<'a> {
     pub(crate) kinds: Vec<&'a Served>,
     /// Set if another server has this version. Its kinds are then not known here.
     pub(crate) remote: Option<&'a Remote>,
+    /// Those that simulation answers for, in place of kinds.
+    pub(crate) metrics: &'a [super::metrics::Resource],
 }
 
 impl Group<'_> {
@@ -54,6 +56,7 @@ pub(crate) fn groups(catalog: &Catalog) -> Vec<Group<'_>> {
             api_version: kinds[0].type_.meta().api_version,
             kinds: kinds.to_vec(),
             remote: None,
+            metrics: &[],
         });
         Group { name: kinds[0].group(), versions: versions.collect() }
     });
@@ -81,6 +84,7 @@ pub(super) fn priority(group: &str) -> u16 {
         "node.k8s.io" => 16300,
         "discovery.k8s.io" | "resource.k8s.io" => 16200,
         "flowcontrol.apiserver.k8s.io" => 16100,
+        super::metrics::GROUP => 100,
         _ => 1000,
     }
 }

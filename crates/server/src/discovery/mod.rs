@@ -4,6 +4,7 @@ mod aggregated;
 mod classic;
 mod groups;
 mod remote;
+pub(crate) mod metrics;
 
 use std::net::SocketAddr;
 
@@ -44,14 +45,20 @@ pub(crate) struct Discovery<'a> {
     pub(crate) query: &'a Query<'a>,
     pub(crate) catalog: &'a Catalog,
     pub(crate) remotes: &'a [Remote],
+    /// Whether simulation is on.
+    pub(crate) has_metrics: bool,
     /// Where the client reached this server.
     pub(crate) address: SocketAddr,
 }
 
 impl Discovery<'_> {
     pub(crate) fn serve(&self, segments: &[&str]) -> Result<Response, Status> {
+        let mut groups = groups(self.catalog);
+        if self.has_metrics {
+            metrics::add_to(&mut groups);
+        }
         let (core, named): (Vec<_>, Vec<_>) =
-            remote::merged(groups(self.catalog), self.remotes).into_iter().partition(|group| group.name.is_empty());
+            remote::merged(groups, self.remotes).into_iter().partition(|group| group.name.is_empty());
         let aggregated = Form::with_conversion(self.head, self.query, Some(aggregated::CONVERSION));
         let group_named = |name| named.iter().find(|group| group.name == name);
         // Upstream states no apiVersion in the core group's two documents, which are older than that field.
@@ -124,7 +131,7 @@ mod tests {
 
     fn get(path: &str, headers: &[(&str, &str)]) -> Result<Response, Status> {
         let (head, query, address) = (&head(headers), &Query::parse(""), "127.0.0.1:6443".parse().unwrap());
-        Discovery { head, query, catalog: &catalog(), remotes: &[], address }
+        Discovery { head, query, catalog: &catalog(), remotes: &[], has_metrics: false, address }
             .serve(&path.split('/').collect::<Vec<_>>())
     }
 

@@ -22,6 +22,7 @@ pub(super) fn merged<'a>(mut groups: Vec<Group<'a>>, remotes: &'a [Remote]) -> V
             api_version,
             kinds: Vec::new(),
             remote: Some(remote),
+            metrics: &[],
         });
         group
             .versions

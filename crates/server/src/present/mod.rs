@@ -138,7 +138,8 @@ pub(crate) fn value_response(
     finish(code, form, encode_value(form.media, type_meta, record, value)?)
 }
 
-fn finish(code: u16, form: Form, mut encoded: Vec<u8>) -> Result<Response, Status> {
+/// `encoded` is JSON, unless the form is protobuf.
+pub(crate) fn finish(code: u16, form: Form, mut encoded: Vec<u8>) -> Result<Response, Status> {
     match form.media {
         Media::Json if form.is_pretty => encoded = Indenter::default().indent(&encoded),
         Media::Json => encoded.push(b'\n'),

@@ -1,4 +1,4 @@
-//! Exec, attach, port forwarding, logs and the proxies.
+//! Exec, attach, port forwarding and the proxies.
 
 use coracle_object::{Map, Oddities, Status, Value, map};
 use coracle_registry::Request;
@@ -17,9 +17,7 @@ impl Call<'_> {
     }
 
     async fn admit(&self, request: &Request<'_>) -> Result<(), Status> {
-        if request.subresource() == "log" {
-            return Ok(());
-        } else if self.query.get("dryRun").is_some() {
+        if self.query.get("dryRun").is_some() {
             return Err(Status::bad_request("dryRun is not supported"));
         }
         self.server.registry.admit_connection(request, &mut self.connection_options(request)?).await

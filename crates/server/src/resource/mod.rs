@@ -1,6 +1,8 @@
 //! The verbs of every resource, as HTTP.
 
 mod connection;
+mod log;
+mod metrics;
 mod options;
 mod watch;
 
@@ -14,6 +16,7 @@ use coracle_registry::{Catalog, Endpoint, Patch, Reply, Request, Served, Stated,
 use http::header;
 
 use crate::body::{self, RequestBody};
+use crate::discovery::metrics::GROUP as METRICS_GROUP;
 use crate::handle::{Call, method_not_allowed};
 use crate::negotiate::{Form, Media, essence};
 use crate::present::Presenter;
@@ -28,7 +31,10 @@ impl Call<'_> {
     ) -> Result<Response, Status> {
         let catalog = self.server.registry.catalog();
         let Some(served) = catalog.by_resource(route.group, route.version, route.resource) else {
-            return not_served(&catalog, route.group);
+            return match (route.group == METRICS_GROUP).then(|| self.server.registry.simulator()).flatten() {
+                Some(simulator) => Box::pin(self.serve_metrics(route, simulator)).await,
+                None => not_served(&catalog, route.group),
+            };
         };
         if served.is_custom() && !has_right_scope(served, route) {
             return Ok(response::no_such_page());
@@ -42,7 +48,9 @@ impl Call<'_> {
             ..Request::new(served, route.namespace, route.name, self.user, self.manager())
         };
         let registry = &self.server.registry;
-        if endpoint.is_connection() {
+        if endpoint.subresource == "log" {
+            return self.log(&request);
+        } else if endpoint.is_connection() {
             return Ok(self.connect(request).await);
         }
         let presenter = Presenter::new(self, served, Form::negotiate_for(self.head, self.query, &endpoint.type_)?)?;

@@ -38,8 +38,8 @@ impl Leases {
     }
 }
 
-fn is_simulated(node: &Stored<Node>) -> bool {
-    node.summary::<Host>().is_simulated
+fn is_up(node: &Stored<Node>) -> bool {
+    node.summary::<Host>().is_up
 }
 
 impl Controller for Leases {
@@ -59,9 +59,7 @@ impl Controller for Leases {
     }
 
     fn observe(&mut self, change: &Change, queue: &mut Queue<u64>) {
-        if let Some([None, Some(node)]) =
-            self.nodes.sides(change).map(|sides| sides.map(|side| side.filter(is_simulated)))
-        {
+        if let Some([None, Some(node)]) = self.nodes.sides(change).map(|sides| sides.map(|side| side.filter(is_up))) {
             self.newcomers.push(node);
             queue.add(self.turn);
         }
@@ -74,7 +72,7 @@ impl Controller for Leases {
         }
         let mut nodes = std::mem::take(&mut self.newcomers);
         if self.next_renewal.is_none_or(|due| due <= now) {
-            nodes = self.nodes.all().into_iter().filter(is_simulated).collect();
+            nodes = self.nodes.all().into_iter().filter(is_up).collect();
             self.next_renewal = (!nodes.is_empty()).then(|| coracle_clock::after(now, RENEWAL_SECONDS));
         }
         let lease =

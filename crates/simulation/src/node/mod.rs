@@ -51,7 +51,7 @@ impl Controller for Nodes {
     fn observe(&mut self, change: &Change, queue: &mut Queue<Text>) {
         let Some([old, new]) = self.nodes.sides(change) else { return };
         let host = new.as_ref().map(|node| *node.summary::<Host>());
-        if host.is_some_and(|host| host.is_simulated) {
+        if host.is_some_and(|host| host.is_up) {
             queue.extend(new.map(|node| node.name().into()));
         } else if let Some(old) = old {
             self.machines.remove(old.name());

@@ -1,137 +1,95 @@
-//! The status that a kubelet would give each container.
+//! The order in which a pod's containers start and stop, and the phase that comes of it.
 
 use coracle_api::Items;
-use coracle_api::core::v1::{
-    Container, ContainerStateDraft, ContainerStatus, ContainerStatusDraft, Pod, PodStatusDraft, VolumeMount,
-    VolumeMountStatusDraft,
-};
-use coracle_object::{ToText, text};
+use coracle_api::core::v1::{Container, ContainerStatus, Pod, PodStatusDraft};
 use foldhash::HashMap;
-use jiff::Timestamp;
 
-use crate::RUNTIME;
-use crate::digest::digest_of;
+use super::container::{Life, Order, Role};
+use super::scene::{Findings, Scene};
 
-/// How far a pod's containers have come.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stage {
-    Waiting,
-    Running,
-    Done,
+/// How far a pod has come.
+pub(super) struct Progress {
+    pub(super) phase: &'static str,
+    /// The names of the init containers that are not yet done with.
+    pub(super) uninitialized: Vec<String>,
+    pub(super) unready: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Init,
-    Lasting,
-    Ephemeral,
-}
+/// `stop` is the order for a pod that is deleted or overdue.
+pub(super) fn report(
+    status: &mut PodStatusDraft,
+    pod: Pod<'_>,
+    scene: &Scene<'_>,
+    stop: Option<Order>,
+    findings: &mut Findings,
+) -> Progress {
+    let (spec, old) = (pod.spec(), pod.status());
+    let init_role = |one: Container<'_>| if one.is_sidecar() { Role::Sidecar } else { Role::Init };
+    let mut init = lives(pod, scene, spec.init_containers().iter(), old.init_container_statuses(), init_role);
+    let mut ordinary = lives(pod, scene, spec.containers().iter(), old.container_statuses(), |_| Role::Ordinary);
+    let debuggers = spec.ephemeral_containers().iter().map(|one| one.cast());
+    let mut ephemeral = lives(pod, scene, debuggers, old.ephemeral_container_statuses(), |_| Role::Ephemeral);
 
-struct Moment<'a> {
-    pod: Pod<'a>,
-    stage: Stage,
-    now: Timestamp,
-}
+    let has_sandbox = scene.address.is_some();
+    let order = |is_its_turn: bool| if is_its_turn && has_sandbox { Order::Run } else { Order::Hold };
+    let mut is_next_free = true;
+    for life in &mut init {
+        // A sidecar outlives the containers that it serves.
+        let stop = stop.filter(|_| life.role == Role::Init || !life.is_running());
+        life.advance(stop.unwrap_or(order(is_next_free)), findings);
+        is_next_free &= has_made_way(life);
+    }
+    let is_initialized = is_next_free || ordinary.iter().any(Life::has_ever_started);
+    ordinary.iter_mut().for_each(|life| life.advance(stop.unwrap_or(order(is_initialized)), findings));
+    ephemeral.iter_mut().for_each(|life| life.advance(stop.unwrap_or(order(true)), findings));
 
-pub(super) fn report(status: &mut PodStatusDraft, pod: Pod<'_>, stage: Stage, now: Timestamp) {
-    let (moment, spec, old) = (Moment { pod, stage, now }, pod.spec(), pod.status());
-    let init =
-        spec.init_containers().iter().map(|one| (one, if one.is_sidecar() { Role::Lasting } else { Role::Init }));
-    status.init_container_statuses().set(moment.statuses(init, old.init_container_statuses()));
+    let steps = || init.iter().filter(|life| life.role == Role::Init);
+    let has_failed_early = steps().any(|life| life.exit_code().is_some_and(|code| code != 0));
+    let is_work_over = match stop {
+        Some(_) => !steps().chain(&ordinary).any(Life::is_running),
+        None => has_failed_early || ordinary.iter().all(|life| life.exit_code().is_some()),
+    };
+    if is_work_over {
+        let helpers = init.iter_mut().chain(&mut ephemeral).filter(|life| life.role != Role::Init);
+        helpers.for_each(|life| life.advance(stop.unwrap_or(Order::Halt), findings));
+    }
+    let phase = if is_work_over && !init.iter().chain(&ephemeral).any(Life::is_running) {
+        if ordinary.iter().all(|life| life.exit_code() == Some(0)) { "Succeeded" } else { "Failed" }
+    } else if ordinary.iter().all(Life::has_ever_started) {
+        "Running"
+    } else {
+        "Pending"
+    };
+
+    let name = |life: &Life<'_>| life.spec.name().to_string();
+    let uninitialized = init.iter().filter(|life| !is_initialized && !has_made_way(life)).map(name).collect();
+    let lasting = init.iter().filter(|life| life.role == Role::Sidecar).chain(&ordinary);
+    let unready = lasting.filter(|life| !*life.status.view().ready()).map(name).collect();
 
     // A kubelet lists these by name, and init containers as they run.
-    let mut ordinary: Vec<_> = spec.containers().iter().map(|one| (one, Role::Lasting)).collect();
-    ordinary.sort_by_key(|(container, _)| *container.name());
-    status.container_statuses().set(moment.statuses(ordinary.into_iter(), old.container_statuses()));
-
-    let ephemeral = spec.ephemeral_containers().iter().map(|one| (one.cast(), Role::Ephemeral));
-    status.ephemeral_container_statuses().set(moment.statuses(ephemeral, old.ephemeral_container_statuses()));
+    ordinary.sort_by_key(|life| *life.spec.name());
+    let statuses = |lives: Vec<Life<'_>>| Vec::from_iter(lives.into_iter().map(|life| life.status));
+    status.init_container_statuses().set(statuses(init));
+    status.container_statuses().set(statuses(ordinary));
+    status.ephemeral_container_statuses().set(statuses(ephemeral));
+    Progress { phase, uninitialized, unready }
 }
 
-impl<'a> Moment<'a> {
-    fn statuses(
-        &self,
-        containers: impl Iterator<Item = (Container<'a>, Role)>,
-        old: Items<'a, ContainerStatus<'a>>,
-    ) -> Vec<ContainerStatusDraft> {
-        let old: HashMap<_, _> = old.iter().map(|status| (*status.name(), status)).collect();
-        let old = |container: Container<'_>| old.get(*container.name()).copied().unwrap_or_else(ContainerStatus::blank);
-        containers.map(|(container, role)| self.status(container, role, old(container))).collect()
-    }
-
-    fn status(&self, container: Container<'_>, role: Role, old: ContainerStatus<'_>) -> ContainerStatusDraft {
-        let mut status = old.to_draft();
-        let is_restarted = role == Role::Lasting && self.stage == Stage::Running;
-        if old.state().terminated().is_some() && !is_restarted {
-            return status;
-        }
-        status.name().set(container.name());
-        status.volume_mounts().set(Vec::from_iter(container.volume_mounts().iter().map(mount)));
-        if role != Role::Ephemeral {
-            status.allocated_resources().set(container.resources().requests());
-            status.resources().edit().requests().set(container.resources().requests());
-            status.resources().edit().limits().set(container.resources().limits());
-        }
-
-        if self.stage == Stage::Waiting {
-            let reason =
-                if self.pod.spec().init_containers().is_empty() { "ContainerCreating" } else { "PodInitializing" };
-            *status.state() = ContainerStateDraft::build(|state| state.waiting().edit().reason().set(reason));
-            status.image().set(container.image());
-        } else if old.state().running().is_none() || is_restarted && old.image() != *container.image() {
-            self.start(container, &mut status);
-        }
-        if self.stage == Stage::Done || self.stage == Stage::Running && role == Role::Init {
-            *status.state() = self.ended(status.view());
-        }
-        let (is_running, has_ended) =
-            (status.view().state().running().is_some(), status.view().state().terminated().is_some());
-        status.started().set(is_running);
-        status.ready().set(match role {
-            Role::Init => has_ended,
-            Role::Lasting => is_running,
-            Role::Ephemeral => false,
-        });
-        status
-    }
-
-    fn start(&self, container: Container<'_>, status: &mut ContainerStatusDraft) {
-        let state = status.view().state();
-        if state.running().is_some() || state.terminated().is_some() {
-            let restarts = status.view().restart_count().saturating_add(1);
-            *status.last_state() = if state.running().is_some() { self.ended(status.view()) } else { state.to_draft() };
-            status.restart_count().set(restarts);
-        }
-        let (image, run) = (*container.image(), status.view().restart_count().to_smolstr());
-        let id = digest_of(&[&self.pod.metadata().uid(), &container.name(), &run]);
-        status.container_id().set(text!("{RUNTIME}{id}"));
-        status.image().set(image);
-        status.image_id().set(if image.contains('@') { image.into() } else { text!("sha256:{}", digest_of(&[image])) });
-        *status.state() = ContainerStateDraft::build(|state| state.running().edit().started_at().set(self.now));
-    }
-
-    /// The state of a running container once it has exited.
-    fn ended(&self, running: ContainerStatus<'_>) -> ContainerStateDraft {
-        ContainerStateDraft::build(|state| {
-            let end = state.terminated().edit();
-            end.reason().set("Completed");
-            end.container_id().set(running.container_id());
-            end.started_at().set(running.state().running().or_blank().started_at());
-            end.finished_at().set(self.now);
-        })
-    }
+fn has_made_way(init: &Life<'_>) -> bool {
+    if init.role == Role::Sidecar { init.is_running() } else { init.exit_code() == Some(0) }
 }
 
-fn mount(mount: VolumeMount<'_>) -> VolumeMountStatusDraft {
-    VolumeMountStatusDraft::build(|status| {
-        status.name().set(mount.name());
-        status.mount_path().set(mount.mount_path());
-        status.read_only().set(mount.read_only());
-        let is_recursive = matches!(*mount.recursive_read_only(), Some("Enabled" | "IfPossible"));
-        status.recursive_read_only().set(mount.read_only().then_some(if is_recursive {
-            "Enabled"
-        } else {
-            "Disabled"
-        }));
-    })
+fn lives<'a>(
+    pod: Pod<'a>,
+    scene: &'a Scene<'a>,
+    containers: impl Iterator<Item = Container<'a>>,
+    old: Items<'a, ContainerStatus<'a>>,
+    role: fn(Container<'_>) -> Role,
+) -> Vec<Life<'a>> {
+    let old: HashMap<_, _> = old.iter().map(|status| (*status.name(), status)).collect();
+    let life = |spec: Container<'a>| {
+        let status = old.get(*spec.name()).map(|status| status.to_draft()).unwrap_or_default();
+        Life { pod, scene, spec, role: role(spec), status }
+    };
+    containers.map(life).collect()
 }

@@ -1,29 +1,49 @@
 //! What a kubelet does for its pods.
 
 mod addresses;
+mod config;
+mod container;
 mod containers;
+mod resize;
+mod scene;
 mod status;
+mod waiting;
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use addresses::Addresses;
+use config::Config;
 use coracle_api::Shape;
-use coracle_api::core::v1::shape::{Node, Pod};
+use coracle_api::core::v1::shape::{Namespace, Node, Pod};
+use coracle_api::core::v1::{self, Container};
 use coracle_control::Type;
 use coracle_control::{Action, Controller, Identity, Name, Notice, Outcome, Plan, Queue};
+use coracle_object::Text;
 use coracle_registry::{Objects, Registry, Stored};
 use coracle_store::{Change, CollectionId, Revision};
 use foldhash::{HashMap, HashSet};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+use resize::Room;
+use scene::Scene;
+use waiting::Waiting;
 
 use crate::host::{Host, PodRange};
+use crate::script::{Cues, NamespaceScript, Rules, Script};
 
 /// Starts, ends and removes the pods of simulated nodes.
 pub struct Pods {
     pods: Objects<Pod>,
     nodes: Objects<Node>,
+    namespaces: Objects<Namespace>,
+    config: Config,
+    rules: Arc<Rules>,
     addresses: Addresses,
+    waiting: Waiting,
+    /// Secrets and ConfigMaps are followed only once some pod has had to wait for one.
+    follows_config: bool,
+    /// The pod of each node whose resize is being written. The others are judged once that shows.
+    resizing: HashMap<Text, (Name, Vec<Name>)>,
     /// Changes to pods up to here were in the store when it started, and must not be counted again.
     started_at: Revision,
     /// The addresses that this round's plans hold until their writes are done.
@@ -35,16 +55,27 @@ pub struct Pods {
 
 impl Pods {
     pub fn new(registry: &Arc<Registry>) -> Self {
-        let (addresses, promised, written) = Default::default();
+        let (rules, addresses, waiting, resizing, promised, written) = Default::default();
         Self {
             pods: registry.objects(),
             nodes: registry.objects(),
+            namespaces: registry.objects(),
+            config: Config::new(registry),
+            rules,
             addresses,
+            waiting,
+            follows_config: false,
+            resizing,
             started_at: 0,
             observed: 0,
             promised,
             written,
         }
+    }
+
+    #[must_use]
+    pub fn with_rules(self, rules: Arc<Rules>) -> Self {
+        Self { rules, ..self }
     }
 
     fn range_of(&self, pod: &Stored<Pod>) -> Option<PodRange> {
@@ -72,8 +103,72 @@ impl Pods {
             is.into_iter().for_each(|address| self.addresses.hold(address));
             was.into_iter().for_each(|address| queue.extend(self.addresses.release(address)));
         }
+        if let Some(old) = &old {
+            // It may have made room for a resize.
+            queue.extend(
+                self.waiting
+                    .on(self.nodes.collection(), "", old.node())
+                    .filter(|pod| pod.name != old.name() || pod.namespace != old.namespace()),
+            );
+            if new.as_ref().is_none_or(has_ended) {
+                self.waiting.forget(&Name::of(old));
+            }
+        }
         if let Some(pod) = new.filter(|pod| !self.written.remove(&pod.revision()) && self.range_of(pod).is_some()) {
             queue.add(Name::of(&pod));
+        }
+    }
+
+    /// `None` while another pod of the node is being resized.
+    fn room_for(&mut self, stored: &Stored<Pod>, pod: v1::Pod<'_>) -> Option<Room> {
+        if !resize::is_growing(pod) {
+            return Some(Room::Enough);
+        } else if let Some((_, others)) = self.resizing.get_mut(stored.node()) {
+            others.push(Name::of(stored));
+            return None;
+        }
+        let (node, all) = (self.nodes.get("", stored.node())?.decode(), self.pods.on_node(stored.node()));
+        let neighbours = all.iter().filter(|other| other.uid() != stored.uid() && !has_ended(other));
+        let room = resize::room(pod, node.view(), neighbours.map(Stored::decode));
+        self.resizing.extend((room == Room::Enough).then(|| (stored.node().into(), (Name::of(stored), Vec::new()))));
+        Some(room)
+    }
+
+    fn run(&mut self, stored: &Stored<Pod>, name: &Name, range: PodRange, now: Timestamp) -> Plan {
+        let mut pod = stored.decode();
+        let old = pod.clone();
+        let (old, spec, is_leaving) = (old.view(), old.view().spec(), stored.is_being_deleted());
+        let Some(room) = self.room_for(stored, old) else { return Plan::default() };
+        let images = spec.all_containers().map(|container| *container.image());
+        let cues = Cues::gather(stored, Script::of_pod(old.metadata(), spec), images, &self.namespaces, &self.rules);
+        let must_mount =
+            old.status().pod_ip().is_empty() && cues.of_pod(|cues| cues.ignores_missing_config) != Some(true);
+        let unmounted = must_mount.then(|| self.config.lack_in_volumes(&name.namespace, spec)).flatten();
+        let address = unmounted.is_none().then(|| self.address_for(stored, name, range)).flatten();
+
+        let lack_in_environment =
+            &|container: Container<'_>| self.config.lack_in_environment(&name.namespace, container);
+        let fraction = SignedDuration::from_nanos(now.subsec_nanosecond().into());
+        let scene =
+            Scene { now: now - fraction, host: range.node_address(), address, cues: &cues, room, lack_in_environment };
+        let mut findings = status::report(&mut pod, &scene);
+        findings.troubles.extend(cues.flaws().map(|flaw| ("InvalidSimulationAnnotation", flaw.clone())));
+        if address.is_none() && !is_leaving {
+            let starved = || ("FailedCreatePodSandBox", "Its node has no address to spare".into());
+            findings
+                .troubles
+                .push(unmounted.as_ref().map_or_else(starved, |lack| ("FailedMount", lack.message.clone())));
+        }
+
+        let mut awaited = Vec::from_iter(findings.lacks.into_iter().chain(unmounted).map(|lack| lack.object));
+        self.follows_config |= !awaited.is_empty();
+        awaited.extend((room != Room::Enough).then(|| (self.nodes.collection(), Name::new("", stored.node()))));
+        let news = self.waiting.note(name, awaited, findings.troubles).into_iter();
+        Plan {
+            actions: Vec::from_iter((pod.view().status() != old.status()).then(|| Action::update_status(pod))),
+            notices: news.map(|(reason, message)| Notice::warning(Pod::TYPE, stored, reason, message)).collect(),
+            // A status keeps only whole seconds. Without the rest, a wait of a second could be over at once.
+            again_at: findings.next_change.and_then(|time| time.checked_add(fraction).ok()),
         }
     }
 }
@@ -86,7 +181,9 @@ impl Controller for Pods {
     }
 
     fn follows(&self) -> Vec<CollectionId> {
-        vec![self.pods.collection(), self.nodes.collection()]
+        let mut followed = vec![self.pods.collection(), self.nodes.collection(), self.namespaces.collection()];
+        followed.extend(self.config.collections().into_iter().filter(|_| self.follows_config));
+        followed
     }
 
     fn start(&mut self, queue: &mut Queue<Name>) {
@@ -106,6 +203,13 @@ impl Controller for Pods {
                 let pods = sides[1].iter().flat_map(|node| self.pods.on_node(node.name()));
                 queue.extend(pods.map(|pod| Name::of(&pod)));
             }
+        } else if let Some([Some(old), Some(new)]) = self.namespaces.sides(change)
+            && old.summary::<NamespaceScript>() != new.summary::<NamespaceScript>()
+        {
+            queue.extend(self.pods.in_namespace(new.name()).iter().map(|pod| Name::of(pod)));
+        }
+        if let Some(object) = &change.new {
+            queue.extend(self.waiting.on(object.collection(), object.namespace(), object.name()));
         }
     }
 
@@ -115,14 +219,18 @@ impl Controller for Pods {
         if has_ended(&stored) {
             return remove(&stored).into_iter().collect();
         }
-        let address = self.address_for(&stored, name, range);
-        run(&stored, range.node_address(), address, now)
+        self.run(&stored, name, range, now)
     }
 
     fn finished(&mut self, name: &Name, outcomes: &[(Action, Outcome)], queue: &mut Queue<Name>) -> Vec<Notice> {
         // If the write went through, the pod is seen to hold the address before the next plan is made.
         if let Some(address) = self.promised.remove(name) {
             queue.extend(self.addresses.release(address));
+        }
+        queue.extend(self.resizing.extract_if(|_, (pod, _)| pod == name).flat_map(|(_, (_, others))| others));
+        if outcomes.iter().any(|(_, outcome)| outcome.is_err()) {
+            // Its Events went with the write.
+            self.waiting.forget(name);
         }
         if let [(Action::Update { .. }, Ok(Some(pod)))] = outcomes
             && !pod.is_being_deleted()
@@ -141,23 +249,6 @@ fn has_ended(pod: &Stored<Pod>) -> bool {
 /// A pod that has ended still shows its address, but has given it up.
 fn held_address(pod: &Stored<Pod>) -> Option<IpAddr> {
     pod.selectable("status.podIP")?.parse().ok().filter(|_| !has_ended(pod))
-}
-
-fn run(stored: &Stored<Pod>, host: IpAddr, address: Option<IpAddr>, now: Timestamp) -> Plan {
-    let old = stored.decode();
-    let mut pod = old.clone();
-    status::report(&mut pod, host, address, now);
-    let mut plan = Plan {
-        again_at: status::deadline(pod.view()).filter(|_| !pod.view().status().is_finished()),
-        ..Plan::default()
-    };
-    if pod.view().status() != old.view().status() {
-        plan.actions.push(Action::update_status(pod));
-        let starved =
-            || Notice::warning(Pod::TYPE, stored, "FailedCreatePodSandBox", "Its node has no address to spare");
-        plan.notices.extend((address.is_none() && !stored.is_being_deleted()).then(starved));
-    }
-    plan
 }
 
 /// Cuts short the grace period of a pod that has nothing left to stop.

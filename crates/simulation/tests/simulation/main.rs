@@ -2,6 +2,7 @@
 
 mod nodes;
 mod pods;
+mod scripts;
 mod storage;
 
 use coracle_control::testing::World;

@@ -1,0 +1,54 @@
+//! Reaches a running cluster, found as kubectl finds it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+
+const REPLY_TIME: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub(crate) struct Whereabouts {
+    /// The kubeconfig of the cluster [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Whereabouts {
+    /// Refuses a cluster that is not coracle's, since the current context may well be one that matters.
+    pub(crate) async fn connect(&self) -> Result<Client> {
+        let config = async {
+            let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+            Config::from_custom_kubeconfig(
+                file,
+                &KubeConfigOptions { context: self.context.clone(), ..Default::default() },
+            )
+            .await
+        };
+        let mut config = config
+            .await
+            .map_err(|why| anyhow!("cannot find the cluster: {why}; set KUBECONFIG or give --kubeconfig"))?;
+        config.read_timeout = Some(REPLY_TIME);
+        let url = config.cluster_url.clone();
+        let client = Client::try_from(config)?;
+        let reply = client.send(http::Request::get("/coracle/v1/version").body(kube::client::Body::empty())?).await;
+        match reply.map_err(plain).with_context(|| format!("cannot reach the cluster at {url}"))?.status() {
+            status if status.is_success() => Ok(client),
+            http::StatusCode::NOT_FOUND => bail!("the cluster at {url} is not one that coracle runs"),
+            status => bail!("the cluster at {url} answered {status} at /coracle/v1/version"),
+        }
+    }
+}
+
+/// The server's own sentence, or else the first cause.
+pub(crate) fn plain(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow!(status.message),
+        other => anyhow!(anyhow::Error::from(other).root_cause().to_string()),
+    }
+}

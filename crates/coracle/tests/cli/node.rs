@@ -1,0 +1,62 @@
+//! `coracle node`, and kubectl against what simulation gives.
+
+use crate::Home;
+
+const CORACLE: &str = env!("CARGO_BIN_EXE_coracle");
+
+#[test]
+fn a_flag_that_the_cluster_refuses_adds_nothing() {
+    let home = Home::new();
+    let refusal = |line: &str| {
+        let output = home.command(CORACLE).args(line.split(' ')).output().unwrap();
+        assert!(!output.status.success() && output.stdout.is_empty());
+        String::from_utf8(output.stderr).unwrap()
+    };
+    assert!(refusal("node add 1").contains("cannot find the cluster"));
+    let mut cluster = home.up(&["--ephemeral", "--kubeconfig", "config"]);
+    cluster.after("is ready at");
+    assert!(refusal("node add 2 --zones a,b/c").contains("cannot add node-5"));
+    assert!(refusal("node add 1 --taint a:Never").contains("NoSchedule"));
+    assert!(refusal("node add 1 --device a.b=1 --device-attribute 1=2").contains("attributes"));
+    let added = "deviceclass.resource.k8s.io/a.b created\nnode/node-4 created\nnode/node-5 created\n";
+    assert_eq!(home.run(CORACLE, "node add 2 --device a.b=1"), added);
+    drop(cluster);
+    assert!(refusal("node add 1").contains("cannot reach the cluster at https://127.0.0.1"));
+}
+
+#[test]
+fn a_fault_in_the_rules_file_stops_the_start() {
+    let home = Home::new();
+    home.write("rules.yaml", "- image: a\n  ready: true\n- run-for: 5\n");
+    let refusal = home.refusal(&["--ephemeral", "--simulation-rules", "rules.yaml"]);
+    assert!(refusal.contains("rules.yaml, the rule at line 3: run-for must be a duration"), "{refusal}");
+}
+
+#[test]
+#[ignore = "needs kubectl: run `cargo xtask e2e`"]
+fn added_nodes_take_pods_that_can_be_measured_and_autoscaled() {
+    let home = Home::new();
+    home.write("rules.yaml", "- {image: app, cpu: 150m, logs: hello}");
+    let mut cluster =
+        home.up(&["--ephemeral", "--kubeconfig", "config", "--nodes", "0", "--simulation-rules", "rules.yaml"]);
+    cluster.after("is ready at");
+    home.run(
+        CORACLE,
+        "node add 2 --cpu 4 --memory 8Gi --pods 9 --label a=b --taint c=d:PreferNoSchedule --zones east,west \
+         --resource e.f/gpu=2 --device g.h=2 --device-attribute cores=7 --device-capacity memory=1Gi",
+    );
+    home.kubectl("wait --for=condition=Ready nodes --all --timeout=60s");
+    let described =
+        home.kubectl("get nodes -l a=b,topology.kubernetes.io/zone=west -o jsonpath={..allocatable}{..taints[0].key}");
+    assert_eq!(described, r#"{"cpu":"4","e.f/gpu":"2","ephemeral-storage":"512Gi","memory":"8Gi","pods":"9"}c"#);
+    assert_eq!(home.kubectl("get resourceslices -o jsonpath={..cores.int}"), "7 7 7 7");
+
+    home.kubectl("create deployment web --image=app");
+    home.kubectl("set resources deployment web --requests=cpu=100m");
+    home.kubectl("rollout status deployment/web --timeout=60s");
+    assert_eq!(home.kubectl("logs deployment/web"), "hello\n");
+    assert!(home.kubectl("top pods").contains("150m") && home.kubectl("top nodes").contains("3%"));
+    home.kubectl("autoscale deployment web --max=3 --cpu=50%");
+    home.kubectl("wait --for=jsonpath={.status.readyReplicas}=3 deployment/web --timeout=60s");
+    assert!(home.kubectl("get hpa").contains("150%/50%"));
+}

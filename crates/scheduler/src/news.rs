@@ -86,7 +86,7 @@ impl News {
             let opens = |plugins: Plugins<'_>| self.opens_a_node(template, &plugins, cluster);
             !self.nodes.is_empty()
                 && opens(plugins::by_node_alone(template))
-                && (verdict.subjects.is_empty() || opens(plugins::with_claims(template, &surroundings(), cluster)))
+                && (verdict.subjects.is_empty() || opens(plugins::with_claims(template, &surroundings())))
         };
         verdict.subjects.iter().any(|subject| self.subjects.contains(subject))
             || verdict.rests_on_neighbours && self.touches_neighbours(template, cluster)

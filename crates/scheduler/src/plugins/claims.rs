@@ -23,6 +23,11 @@ impl<'a> SoleUse<'a> {
 }
 
 impl<'a> Plugin<'a> for SoleUse<'a> {
+    /// Asked here too, so that it is the reason given before the other volume rules'.
+    fn filter(&self, node: Node<'_>, refusals: &mut Vec<Refusal<'a>>) {
+        refusals.extend(self.filter_in_context(node));
+    }
+
     fn filter_in_context(&self, _: Node<'_>) -> Option<Refusal<'a>> {
         (self.mounts > 0).then_some(Refusal::ClaimTaken)
     }

@@ -72,8 +72,11 @@ pub(crate) type Plugins<'a> = Vec<Box<dyn Plugin<'a> + 'a>>;
 
 /// In upstream's order, since the first to refuse a node gives the reason.
 pub(crate) fn all<'a>(template: &'a Template, surroundings: &'a Surroundings<'_>, cluster: &Cluster) -> Plugins<'a> {
-    let mut plugins = with_claims(template, surroundings, cluster);
+    let (mut plugins, volumes) = (by_node_alone(template), surroundings.volumes.as_ref());
     let others = [
+        boxed(volumes.and_then(|volumes| claims::SoleUse::new(volumes, cluster))),
+        boxed(volumes.map(claims::Volumes)),
+        boxed(surroundings.devices.as_ref().map(claims::Devices)),
         boxed(spread::Required::new(template, cluster)),
         boxed(pod_affinity::Required::new(template, cluster)),
         boxed(Some(preferences::SoftTaints::new(template))),
@@ -86,20 +89,11 @@ pub(crate) fn all<'a>(template: &'a Template, surroundings: &'a Surroundings<'_>
     plugins
 }
 
-/// Those that count no domains, and so are cheap to make for a few nodes.
-pub(crate) fn with_claims<'a>(
-    template: &'a Template,
-    surroundings: &'a Surroundings<'_>,
-    cluster: &Cluster,
-) -> Plugins<'a> {
-    let (mut plugins, volumes) = (by_node_alone(template), surroundings.volumes.as_ref());
-    let others = [
-        boxed(volumes.and_then(|volumes| claims::SoleUse::new(volumes, cluster))),
-        boxed(volumes.map(claims::Volumes)),
-        boxed(surroundings.devices.as_ref().map(claims::Devices)),
-    ];
-    plugins.extend(others.into_iter().flatten());
-    plugins
+/// Those that count no pods on other nodes, and so are cheap to make for a few.
+pub(crate) fn with_claims<'a>(template: &'a Template, surroundings: &'a Surroundings<'_>) -> Plugins<'a> {
+    let Surroundings { volumes, devices, .. } = surroundings;
+    let others = [boxed(volumes.as_ref().map(claims::Volumes)), boxed(devices.as_ref().map(claims::Devices))];
+    by_node_alone(template).into_iter().chain(others.into_iter().flatten()).collect()
 }
 
 /// Those that cost nothing to make, because they need only the template.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use coracle_object::selector::LabelSelector;
-use coracle_object::{Value, yaml};
+use coracle_object::{Value, names, yaml};
 use coracle_store::Header;
 use regex::Regex;
 
@@ -47,7 +47,7 @@ impl Rules {
                 rules.push(Rule::parse(rule).map_err(|why| format!("the rule at line {line}: {why}"))?);
             }
         }
-        Ok(Self(rules))
+        if rules.is_empty() { Err("line 1: it holds no rule".into()) } else { Ok(Self(rules)) }
     }
 
     pub(super) fn picking<'a>(
@@ -94,6 +94,12 @@ fn image_pattern(pattern: &str) -> Result<Regex, String> {
     if !(1..=MOST_PATTERN_BYTES).contains(&pattern.len()) {
         return Err(format!("image must have 1 to {MOST_PATTERN_BYTES} bytes"));
     }
+    // No registry has such an image, so the rule would pick nothing and say nothing.
+    let name = pattern.rsplit('/').next().and_then(|last| last.split([':', '@']).next()).unwrap_or_default();
+    let is_name = name.contains('*') || names::is_word(name, |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'), b"._-");
+    if !is_name || !pattern.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-/:@*[]".contains(&byte)) {
+        return Err(format!("image must be a name in lower case, such as postgres or quay.io/team/*, not {pattern:?}"));
+    }
     let literal = Vec::from_iter(pattern.split('*').map(regex::escape)).join(".*");
     Regex::new(&format!("^{literal}(:[^/@]*)?(@.*)?$")).map_err(|why| format!("image: {why}"))
 }
@@ -136,6 +142,10 @@ mod tests {
         for (text, expected) in [
             (&b"- ready: true\n- image: a\n  run-for: 5"[..], "the rule at line 2: run-for must be a duration"),
             (b"- image: a", "the rule at line 1: it has no setting"),
+            (b"# empty", "it holds no rule"),
+            (b"- {image: Postgres, ready: true}", "in lower case"),
+            (b"- {image: 'a, b', ready: true}", "in lower case"),
+            (b"- {image: quay.io/team/, ready: true}", "in lower case"),
             (b"- logs: no", "logs must be text in quotes"),
             (b"- {selector: 'a in', ready: true}", "selector: "),
             (b"- {cpu: 1, cpu: 2}", "duplicate field"),

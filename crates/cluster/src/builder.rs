@@ -33,6 +33,7 @@ pub struct Builder {
     pod_ranges: String,
     node_prefixes: [u8; 2],
     service_addresses: Vec<String>,
+    calls_simulated_services: bool,
     enabled_plugins: Vec<String>,
     disabled_plugins: Vec<String>,
     pub(crate) is_rehearsal: bool,
@@ -54,6 +55,7 @@ impl Default for Builder {
             pod_ranges: "10.128.0.0/10".to_owned(),
             node_prefixes: [24, 64],
             service_addresses: Vec::new(),
+            calls_simulated_services: false,
             enabled_plugins: Vec::new(),
             disabled_plugins: Vec::new(),
             is_rehearsal: false,
@@ -124,6 +126,12 @@ impl Builder {
     pub fn service_address(mut self, entry: impl Into<String>) -> Self {
         self.service_addresses.push(entry.into());
         self
+    }
+
+    /// Whether a webhook or APIService that only simulated pods stand behind is called, and so fails, as it would
+    /// upstream. By default it is skipped with a warning.
+    pub fn call_simulated_services(self, calls: bool) -> Self {
+        Self { calls_simulated_services: calls, ..self }
     }
 
     /// Runs these admission plugins besides the default ones: upstream's names, with commas between. Calls add up.
@@ -203,6 +211,7 @@ impl Builder {
             outward: client.clone(),
             authorities: Some(authorities),
             service_addresses: redirected,
+            skips_simulated_services: !self.calls_simulated_services,
             is_rehearsal: self.is_rehearsal,
             simulator: Some(Arc::new(Answers { rules: rules.clone() })),
         };

@@ -6,12 +6,14 @@ use coracle_control::run;
 use coracle_controllers::{self as controllers, RangesFor};
 use coracle_registry::Registry;
 use coracle_scheduler::Scheduler;
+use coracle_server::Aggregator;
 use coracle_simulation as simulation;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture, join};
 use tokio::task::JoinSet;
 
 use crate::authority::Authority;
+use crate::metrics_apis::Aggregated;
 use crate::{Builder, Error};
 
 struct Component {
@@ -25,6 +27,7 @@ pub(crate) struct Setting<'a> {
     pub(crate) options: &'a Builder,
     pub(crate) authority: &'a Authority,
     pub(crate) rules: &'a Arc<simulation::Rules>,
+    pub(crate) aggregator: &'a Arc<Aggregator>,
 }
 
 const COMPONENTS: &[Component] = &[
@@ -196,8 +199,8 @@ const COMPONENTS: &[Component] = &[
     Component { names: &["ttl-controller", "ttl"], run: |registry, _| run(controllers::node_ttl(registry), registry) },
     Component {
         names: &["horizontal-pod-autoscaler-controller", "horizontalpodautoscaling"],
-        run: |registry, _| {
-            run(controllers::autoscalers(registry, Arc::new(crate::metrics_apis::Unconnected)), registry)
+        run: |registry, setting| {
+            run(controllers::autoscalers(registry, Arc::new(Aggregated(setting.aggregator.clone()))), registry)
         },
     },
     Component {

@@ -55,6 +55,9 @@ pub(crate) struct Options {
     /// Send a Service's webhook and aggregated API calls to a process of your own; may be repeated
     #[arg(long, value_name = "NAMESPACE/NAME=HOST:PORT")]
     service_address: Vec<String>,
+    /// Let a webhook or APIService that only simulated pods stand behind fail, where it would be skipped
+    #[arg(long)]
+    call_simulated_services: bool,
     /// Admission plugins to run besides the default ones, by upstream's names; may be repeated
     #[arg(long, value_name = "LIST")]
     enable_admission_plugins: Vec<String>,
@@ -112,6 +115,7 @@ async fn start_and_serve(options: &Options, running: &mut Option<Cluster>) -> Re
         .allocate_node_cidrs(options.allocate_node_cidrs)
         .node_cidr_mask_sizes(options.node_cidr_mask_size_ipv4, options.node_cidr_mask_size_ipv6)
         .terminated_pod_gc_threshold(options.terminated_pod_gc_threshold)
+        .call_simulated_services(options.call_simulated_services)
         .enable_admission_plugins(options.enable_admission_plugins.join(","))
         .disable_admission_plugins(options.disable_admission_plugins.join(","))
         .node_monitor_grace_period(options.node_monitor_grace_period);

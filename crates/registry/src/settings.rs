@@ -23,6 +23,8 @@ pub struct Settings {
     pub authorities: Option<Authorities>,
     pub outward: Arc<dyn Outward>,
     pub service_addresses: ServiceAddresses,
+    /// Whether a webhook or APIService that only simulated pods stand behind is passed over, or fails.
+    pub skips_simulated_services: bool,
     /// Set if no write will be kept, so that webhooks are told of each as a dry run.
     pub is_rehearsal: bool,
     pub has_controllers: bool,
@@ -42,6 +44,7 @@ impl Default for Settings {
             authorities: None,
             outward: Arc::new(Isolated),
             service_addresses: ServiceAddresses::default(),
+            skips_simulated_services: true,
             is_rehearsal: false,
             has_controllers: false,
             has_scheduler: false,

@@ -9,6 +9,7 @@ mod lifetime;
 mod peer;
 mod protocol;
 mod simulation;
+mod skipped;
 mod surface;
 mod webhooks;
 

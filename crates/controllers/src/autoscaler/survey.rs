@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use coracle_api::apiregistration::v1::shape::APIService;
 use coracle_api::autoscaling::v1::ScaleDraft;
 use coracle_api::autoscaling::v2::shape::HorizontalPodAutoscaler as Autoscaler;
 use coracle_api::autoscaling::v2::{
     CrossVersionObjectReference, HorizontalPodAutoscalerSpecDraft, MetricIdentifier, MetricSpec,
 };
 use coracle_control::Type;
+use coracle_object::Value;
 use coracle_object::selector::LabelSelector;
-use coracle_object::{Value, text};
 use coracle_policy::User;
 use coracle_registry::{CallError, Catalog, Registry, Reply, Request, Served, Stored};
 use futures_util::future::BoxFuture;
@@ -18,6 +17,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_e
 
 /// The way to aggregated API servers.
 pub trait MetricsApis: Send + Sync {
+    /// Whether some server answers for a path.
+    fn is_available(&self, path: &str) -> bool;
+
     /// Gives the JSON at `path`, which is encoded and may have a query.
     fn get<'a>(&'a self, user: &'a User, path: &'a str) -> BoxFuture<'a, Result<Value, CallError>>;
 }
@@ -121,14 +123,8 @@ impl Surveyor {
 
     /// A namespace's path, in the first of these versions that some server has.
     fn root(&self, group: &str, versions: &[&str], namespace: &str) -> Result<String, String> {
-        let is_available = |api: Stored<APIService>| {
-            api.view().spec().service().is_some() && api.view().status().conditions().is_true("Available")
-        };
-        let apis = self.registry.objects();
-        let version =
-            versions.iter().find(|version| apis.get("", &text!("{version}.{group}")).is_some_and(is_available));
-        let version = version.ok_or_else(|| format!("no APIService of {group} is available"))?;
-        Ok(format!("/apis/{group}/{version}/namespaces/{namespace}"))
+        let mut roots = versions.iter().map(|version| format!("/apis/{group}/{version}/namespaces/{namespace}"));
+        roots.find(|root| self.apis.is_available(root)).ok_or_else(|| format!("no APIService of {group} is available"))
     }
 
     /// Where an object's metrics are, within a namespace. A Namespace can only be the autoscaler's own.

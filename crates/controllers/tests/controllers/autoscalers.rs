@@ -1,7 +1,6 @@
 use std::sync::{Arc, Mutex};
 
 use coracle_api::apiextensions::v1::shape::CustomResourceDefinition;
-use coracle_api::apiregistration::v1::shape::APIService;
 use coracle_api::apps::v1::shape::{Deployment, StatefulSet};
 use coracle_api::autoscaling::v2::shape::HorizontalPodAutoscaler as Autoscaler;
 use coracle_api::core::v1::shape::Pod;
@@ -31,6 +30,10 @@ impl Servers {
 }
 
 impl MetricsApis for Servers {
+    fn is_available(&self, _: &str) -> bool {
+        true
+    }
+
     fn get<'a>(&'a self, user: &'a User, path: &'a str) -> BoxFuture<'a, Result<Value, CallError>> {
         assert_eq!(user.name, "system:serviceaccount:kube-system:horizontal-pod-autoscaler");
         self.asked.lock().unwrap().push(path.into());
@@ -43,17 +46,6 @@ impl MetricsApis for Servers {
 /// It has a StatefulSet of two ready pods, `web-0` and `web-1`, that request 100m of CPU each.
 async fn world() -> (World, Arc<Servers>) {
     let (world, servers) = (cluster().await, Arc::new(Servers::default()));
-    for name in ["v1beta1.metrics.k8s.io", "v1beta2.custom.metrics.k8s.io", "v1beta1.external.metrics.k8s.io"] {
-        let (version, group) = name.split_once('.').unwrap();
-        let spec = "groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: a, name: b}";
-        world
-            .create::<APIService>(&format!(
-                "{{metadata: {{name: {name}}}, spec: {{group: {group}, version: {version}, {spec}}}}}"
-            ))
-            .await;
-        let available = coracle_api::Draft::from_yaml("conditions: [{type: Available, status: 'True'}]").unwrap();
-        world.edit_status::<APIService>(name, |api| *api.status() = available).await;
-    }
     let set = workload("replicas: 2").replace("image: one", "image: one, resources: {requests: {cpu: 100m}}");
     world.create::<StatefulSet>(&set).await;
     run_pods(&world).await;

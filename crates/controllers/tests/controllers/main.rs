@@ -1,12 +1,12 @@
 #![cfg(test)]
 
-mod definitions;
 mod addresses;
 mod autoscalers;
 mod budgets;
 mod credentials;
 mod cron_jobs;
 mod daemon_sets;
+mod definitions;
 mod deployments;
 mod device_claims;
 mod endpoints;

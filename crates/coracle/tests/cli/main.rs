@@ -4,8 +4,8 @@
 
 mod helm;
 mod kubectl;
-mod operators;
 mod node;
+mod operators;
 mod python;
 mod up;
 

@@ -37,7 +37,7 @@ impl Converted {
 }
 
 /// The object as one of `type_`, without what that has no place for.
-fn relabeled(mut object: Map, type_: &CustomType) -> Result<Map, Status> {
+pub(super) fn relabeled(mut object: Map, type_: &CustomType) -> Result<Map, Status> {
     let type_ = Type::Custom(type_.clone());
     type_.label(&mut object);
     type_.conform(&object.into(), &mut Oddities::default()).map_err(Status::internal)

@@ -10,18 +10,33 @@ use coracle_merge::json_form;
 use coracle_object::{Map, Oddities, Reason, Status, Value, json, map, text};
 
 use super::Custom;
-use crate::{Registry, Target};
+use super::conversion::relabeled;
+use crate::{Registry, Served, Target};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Registry {
     /// `objects` in the version `to`, in order. None of them is in it yet.
     pub(super) async fn review(&self, custom: &Custom, objects: &[Map], to: &CustomType) -> Result<Vec<Map>, Status> {
+        if self.why_unconverted(to).is_some() {
+            return objects.iter().map(|object| relabeled(object.clone(), to)).collect();
+        }
         self.try_review(custom, objects, to).await.map_err(|why| {
             let from = AnyObject::of(objects.first().unwrap_or(Map::empty()));
             let message = format!("conversion webhook for {}, Kind={} failed: {why}", from.api_version(), to.kind());
             Status::new(Reason::Unknown, message)
         })
+    }
+
+    /// For a request in a version that is not the stored one, while the webhook between them is skipped.
+    pub fn conversion_warning(&self, served: &Served) -> Option<String> {
+        let custom = served.custom.as_ref().filter(|custom| custom.storage.is_some())?;
+        let why = self.why_unconverted(&custom.type_)?;
+        Some(format!("the conversion webhook was skipped, so only the fields that versions share are kept: {why}"))
+    }
+
+    fn why_unconverted(&self, type_: &CustomType) -> Option<String> {
+        Target::of(type_.definition.webhook.as_ref()?.view().client_config().or_blank().cast()).why_skipped(self)
     }
 
     async fn try_review(&self, custom: &Custom, objects: &[Map], to: &CustomType) -> Result<Vec<Map>, String> {

@@ -2,6 +2,7 @@
 
 mod detour;
 mod services;
+mod skipped;
 mod target;
 
 use std::fmt::Debug;

@@ -43,6 +43,10 @@ impl Target {
         }
     }
 
+    pub(crate) fn why_skipped(&self, registry: &Registry) -> Option<String> {
+        registry.why_skipped(self.service.as_ref()?)
+    }
+
     pub(super) fn peer(&self, registry: &Registry) -> Result<Peer, CallError> {
         let address = self.service.as_ref().map(|service| registry.resolve(service)).transpose()?;
         Ok(Peer { authority: self.authority.clone(), address, trust: self.trust.clone() })

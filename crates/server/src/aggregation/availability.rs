@@ -4,8 +4,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use coracle_api::apiregistration::v1::APIServiceConditionDraft;
 use coracle_api::apiregistration::v1::shape::APIService;
+use coracle_api::apiregistration::v1::{APIServiceCondition, APIServiceConditionDraft};
 use coracle_api::core::v1::shape::Service;
 use coracle_api::discovery::v1::shape::EndpointSlice;
 use coracle_clock::Busy;
@@ -27,6 +27,12 @@ const LONGEST_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 const PASSED: &str = "Passed";
 const FAILED_PROBE: &str = "FailedDiscoveryCheck";
 const LOCAL: &str = "Local";
+/// It counts as available, so that an installer which waits for that goes on.
+const SKIPPED: &str = "Skipped";
+
+pub(super) fn says_that_it_answers(condition: APIServiceCondition<'_>) -> bool {
+    condition.type_() == "Available" && condition.status() == "True" && condition.reason() != SKIPPED
+}
 
 struct Finding {
     reason: &'static str,
@@ -127,6 +133,9 @@ impl Aggregator {
     }
 
     async fn examine(&self, backend: &Backend) -> Finding {
+        if let Some(why) = self.registry.why_skipped(&backend.service) {
+            return Finding { reason: SKIPPED, message: format!("It is left out of discovery: {why}.") };
+        }
         if let Err(finding) = self.check_service(&backend.service) {
             return finding;
         }
@@ -170,7 +179,7 @@ impl Aggregator {
     async fn report(&self, api: &Stored<APIService>, finding: &Finding) -> Result<Revision, Status> {
         let condition = APIServiceConditionDraft::build(|condition| {
             condition.type_().set("Available");
-            condition.status().set(if matches!(finding.reason, PASSED | LOCAL) { "True" } else { "False" });
+            condition.status().set(if matches!(finding.reason, PASSED | LOCAL | SKIPPED) { "True" } else { "False" });
             condition.reason().set(finding.reason);
             condition.message().set(&*finding.message);
         });
@@ -178,6 +187,9 @@ impl Aggregator {
         told.status().conditions().report(condition, self.registry.clock().now());
         if told.view() == api.view() {
             return Ok(api.revision());
+        }
+        if finding.reason == SKIPPED {
+            tracing::warn!(api_service = api.name(), "{}", finding.message);
         }
         let user = User::authenticated("system:apiserver", [User::MASTERS]);
         let request = Request::new(api.served(), "", api.name(), &user, "kube-apiserver").to_subresource("status")?;

@@ -1,4 +1,4 @@
-//! What this server asks of an aggregated one for itself: whether it is up, and what it serves.
+//! What this server asks of an aggregated one for itself: whether it is up, what it serves, and metrics.
 
 use std::time::Duration;
 
@@ -55,13 +55,23 @@ impl Aggregator {
         json::parse(&self.get(peer, path, accept).await.ok()?).ok()
     }
 
+    /// The JSON at a path that another server has, as `user` would be given it.
+    pub async fn get_as(&self, user: &User, path: &str) -> Result<Value, CallError> {
+        let backend = self.backend_for(path).ok_or_else(|| CallError(format!("no APIService has {path}")))?;
+        let body = self.send_get(&self.peer(&backend)?, user, path, JSON).await?;
+        json::parse(&body).map_err(|flaw| CallError(format!("the reply for {path} is not JSON: {flaw}")))
+    }
+
     async fn get(&self, peer: &Peer, path: &str, accept: &str) -> Result<Vec<u8>, CallError> {
+        self.send_get(peer, &User::authenticated("system:kube-aggregator", [User::MASTERS]), path, accept).await
+    }
+
+    async fn send_get(&self, peer: &Peer, user: &User, path: &str, accept: &str) -> Result<Vec<u8>, CallError> {
         let url = format!("https://{}{path}", peer.authority);
         let call = async {
             let request = http::Request::get(&url).header(header::ACCEPT, accept).body(Body::default());
             let mut request = request.map_err(|why| CallError(why.to_string()))?;
-            let user = User::authenticated("system:kube-aggregator", [User::MASTERS]);
-            identity::vouch_for(&user, request.headers_mut()).map_err(|why| CallError(why.message))?;
+            identity::vouch_for(user, request.headers_mut()).map_err(|why| CallError(why.message))?;
             match self.client.send(peer, Manner { offers_http2: true, is_front_proxy: true }, request).await? {
                 reply if reply.status().is_success() => read_body(reply, REPLY_BYTES).await,
                 reply => Err(CallError(format!("it replied {}", reply.status()))),

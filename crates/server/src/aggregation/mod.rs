@@ -67,7 +67,7 @@ impl Summary for Routing {
             version_priority: *spec.version_priority(),
             service: ServicePort::new(&service.namespace(), &service.name(), *service.port()),
             trust: if *spec.insecure_skip_tls_verify() { Trust::Anyone } else { Trust::of_bundle(*spec.ca_bundle()) },
-            is_available: api.status().conditions().is_true("Available"),
+            is_available: api.status().conditions().iter().any(availability::says_that_it_answers),
         });
         Self(backend.map(Arc::new))
     }
@@ -86,6 +86,20 @@ impl Aggregator {
 
     /// Who serves a path, if this server does not.
     pub(crate) fn backend_for(&self, path: &str) -> Option<Arc<Backend>> {
+        self.named_for(path).filter(|backend| self.why_skipped(backend).is_none())
+    }
+
+    /// Whether a path is another server's, and that server answers.
+    pub fn is_available(&self, path: &str) -> bool {
+        self.named_for(path).is_some_and(|backend| backend.is_available)
+    }
+
+    /// It asks the store and not the condition, which would leave discovery broken until that is written.
+    fn why_skipped(&self, backend: &Backend) -> Option<String> {
+        self.registry.why_skipped(&backend.service).filter(|_| !backend.is_available)
+    }
+
+    fn named_for(&self, path: &str) -> Option<Arc<Backend>> {
         let rest = path.strip_prefix("/openapi/v3").unwrap_or(path).strip_prefix("/apis/")?;
         let (group, rest) = rest.split_once('/')?;
         let version = rest.split('/').next()?;
@@ -94,7 +108,7 @@ impl Aggregator {
 
     pub(crate) fn remotes(&self) -> Vec<Remote> {
         let remote = |api: &Stored<shape::APIService>| {
-            let backend = backend_of(api)?;
+            let backend = backend_of(api).filter(|backend| self.why_skipped(backend).is_none())?;
             let offer = self.offers.lock().get(api.name()).filter(|_| backend.is_available).cloned();
             Some(Remote { backend, offer: offer.unwrap_or_default() })
         };

@@ -3,8 +3,8 @@
 mod aggregated;
 mod classic;
 mod groups;
-mod remote;
 pub(crate) mod metrics;
+mod remote;
 
 use std::net::SocketAddr;
 

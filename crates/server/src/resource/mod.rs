@@ -67,8 +67,9 @@ impl Call<'_> {
                 Ok(response)
             }
         }?;
-        if let Some(deprecation) = &served.deprecation {
-            response::add_warnings(&mut response, &[deprecation.to_string()]);
+        let deprecation = served.deprecation.as_ref().map(ToString::to_string);
+        for warning in deprecation.into_iter().chain(registry.conversion_warning(served)) {
+            response::add_warnings(&mut response, &[warning]);
         }
         Ok(response)
     }

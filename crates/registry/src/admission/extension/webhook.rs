@@ -85,10 +85,15 @@ impl Webhook {
             self.conditions.hold(&scene.with_authorizer(scene.bindings()))
         };
         match if self.conditions.is_empty() { Ok(true) } else { holds() } {
-            Ok(true) => Ok(Some(subject.spell_out(shown))),
+            Ok(true) => Ok((!self.is_skipped(subject)).then(|| subject.spell_out(shown))),
             Err(why) if !self.fails_open => Err(subject.attempt.forbid(object, why)),
             _ => Ok(None),
         }
+    }
+
+    fn is_skipped(&self, subject: &Subject<'_>) -> bool {
+        let why = self.target.why_skipped(subject.attempt.registry);
+        why.map(|why| subject.attempt.request.warn(format!("the webhook {:?} was skipped: {why}", self.name))).is_some()
     }
 
     /// If it allows the write, gives its patch, which may be empty.

@@ -2,7 +2,7 @@
 
 use coracle_api::resource::v1::DeviceSelector;
 use coracle_api::{At, Items};
-use coracle_cel::{Environment, Kind, Shape};
+use coracle_cel::{Environment, Kind};
 
 use crate::Problems;
 
@@ -21,7 +21,7 @@ fn validate_expression(expression: At<'_, &str>, problems: &mut Problems) {
     if expression.len() > MAX_BYTES {
         return problems.too_long(expression, MAX_BYTES);
     }
-    match Environment::new().with("device", device()).with_bind().compile(&expression) {
+    match Environment::for_devices().compile(&expression) {
         Err(flaw) => problems.invalid(expression, format_args!("compilation failed: {flaw}")),
         // An attribute alone may be a boolean.
         Ok(program) if !matches!(program.returns(), Kind::Bool | Kind::Any) => {
@@ -32,15 +32,4 @@ fn validate_expression(expression: At<'_, &str>, problems: &mut Problems) {
         }
         Ok(_) => {}
     }
-}
-
-/// With the limits that a ResourceSlice puts on each part.
-fn device() -> Shape {
-    let by_domain_and_name =
-        |values| Shape::bounded_map(Shape::Text(63), Shape::bounded_map(Shape::Text(32), values, 32), 32);
-    Shape::record([
-        ("driver", Shape::Text(63)),
-        ("attributes", by_domain_and_name(Shape::Any(64))),
-        ("capacity", by_domain_and_name(Shape::Quantity)),
-    ])
 }

@@ -5,6 +5,7 @@ use coracle_object::Map;
 
 use super::Repair;
 
+pub(super) const NAME: &str = "extension-apiserver-authentication";
 /// The common name in the certificate with which this server passes requests on.
 pub const FRONT_PROXY_NAME: &str = "front-proxy-client";
 
@@ -25,7 +26,7 @@ pub(super) fn config_map(authorities: &Authorities) -> ConfigMapDraft {
     ];
     ConfigMapDraft::build(|map| {
         map.metadata().namespace().set("kube-system");
-        map.metadata().name().set("extension-apiserver-authentication");
+        map.metadata().name().set(NAME);
         map.data().extend(lists.map(|(key, only)| (key, format!("[\"{only}\"]"))));
         map.data().extend([
             ("client-ca-file", &*authorities.clients),

@@ -2,6 +2,7 @@
 
 mod extension_authentication;
 mod flow_control;
+mod legacy_tokens;
 mod rbac;
 mod services;
 mod table;
@@ -38,6 +39,7 @@ impl Registry {
         if let Some(authorities) = &self.settings.authorities {
             ensure_typed(&mut batch, extension_authentication::config_map(authorities))?;
         }
+        ensure_typed(&mut batch, legacy_tokens::config_map(self.clock.now()))?;
         services::ensure(&mut batch)?;
         Ok(batch)
     }
@@ -65,7 +67,9 @@ fn ensure(batch: &mut Batch<'_>, served: &Served, wanted: Map) -> Result<(), Sta
         "ClusterRole" | "Role" => rbac::repair_role(&old, &wanted),
         "ClusterRoleBinding" | "RoleBinding" => rbac::repair_binding(&old, &wanted),
         "FlowSchema" | "PriorityLevelConfiguration" => flow_control::repair(&old, &wanted),
-        "ConfigMap" => extension_authentication::repair(&old, &wanted),
+        "ConfigMap" if stored.name() == extension_authentication::NAME => {
+            extension_authentication::repair(&old, &wanted)
+        }
         _ => None,
     };
     match repair {

@@ -1,7 +1,9 @@
 //! What a first start makes, and what later ones put back.
 
+use std::time::Duration;
+
 use coracle_api::AnyObjectDraft;
-use coracle_api::core::v1::shape::{Namespace, Service};
+use coracle_api::core::v1::shape::{ConfigMap, Namespace, Service};
 use coracle_api::networking::v1::shape::{IPAddress, ServiceCIDR};
 use coracle_api::rbac::v1::shape::{ClusterRole, ClusterRoleBinding};
 use coracle_object::Map;
@@ -99,4 +101,14 @@ async fn a_cluster_keeps_its_service_range_and_can_gain_a_second() {
         let api = disk.start(with_ranges(given)).await;
         assert_eq!(at(&api.get::<ServiceCIDR>("kubernetes").unwrap(), "spec.cidrs"), format!("[{kept}]"));
     }
+}
+
+#[tokio::test]
+async fn the_day_on_which_legacy_tokens_were_first_tracked_is_kept() {
+    let api = Api::bare().await;
+    api.registry.clock().advance(Duration::from_hours(72)).await;
+    api.registry.bootstrap().await.unwrap();
+    let maps = api.registry.objects::<ConfigMap>();
+    let tracking = maps.get("kube-system", "kube-apiserver-legacy-service-account-token-tracking").unwrap();
+    assert_eq!(at(&tracking.decode(), "data.since"), "2023-11-14");
 }

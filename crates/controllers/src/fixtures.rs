@@ -5,7 +5,7 @@ use coracle_api::meta::v1::shape::PartialObjectMetadata;
 use coracle_api::{Draft, Shape};
 use coracle_control::{Action, Controller, Identity, Plan, Queue};
 use coracle_object::Text;
-use coracle_registry::{Objects, Registry, Stored};
+use coracle_registry::{Objects, ROOT_CERTIFICATES, Registry, Served, Stored};
 use coracle_store::{Change, CollectionId};
 use jiff::Timestamp;
 
@@ -25,6 +25,14 @@ pub async fn first_service_account(registry: &Registry) {
 /// Publishes `pem`, by which pods know the API server.
 pub fn root_certificates(registry: &Registry, pem: &str) -> impl Controller + use<> {
     Furnisher::new(registry, RootCertificate(pem.into()))
+}
+
+/// Whether this is what a namespace has without asking.
+pub(crate) fn is_fixture(served: &Served, name: &str) -> bool {
+    fn is<F: Fixture>(served: &Served, name: &str) -> bool {
+        served.is::<F::Shape>() && name == F::NAME
+    }
+    is::<DefaultAccount>(served, name) || is::<RootCertificate>(served, name)
 }
 
 trait Fixture: Send + 'static {
@@ -51,7 +59,7 @@ struct RootCertificate(Text);
 
 impl Fixture for RootCertificate {
     type Shape = shape::ConfigMap;
-    const NAME: &str = "kube-root-ca.crt";
+    const NAME: &str = ROOT_CERTIFICATES;
     const ACCOUNT: &str = "root-ca-cert-publisher";
 
     fn furnish(&self, map: &mut ConfigMapDraft) {

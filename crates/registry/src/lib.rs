@@ -23,7 +23,7 @@ mod write;
 
 use std::sync::Arc;
 
-pub use admission::{AdmissionPlugins, Capacity, Charge, Receipt};
+pub use admission::{AdmissionPlugins, Capacity, Charge, ROOT_CERTIFICATES, Receipt};
 pub use bootstrap::{Authorities, FRONT_PROXY_NAME};
 pub use catalog::{Catalog, Endpoint, Served, Verb};
 pub use codec::Message;

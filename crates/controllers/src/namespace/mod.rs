@@ -14,6 +14,11 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use self::plan::Content;
+use crate::fixtures::is_fixture;
+
+/// `kubectl delete -f` of a file that starts with its Namespace goes on to delete what is inside, and fails if that has
+/// already gone.
+const GRACE_SECONDS: i64 = 5;
 
 pub fn namespace_deletion(registry: &Arc<Registry>) -> impl Controller + use<> {
     let (failures, waits) = Default::default();
@@ -96,6 +101,12 @@ impl Controller for Namespaces {
             return Plan::default();
         }
 
+        let deleted = namespace.as_ref().and_then(|it| it.decode().view().metadata().deletion_timestamp().get());
+        let begins = deleted.map(|deleted| coracle_clock::after(deleted, GRACE_SECONDS)).filter(|begins| now < *begins);
+        if begins.is_some() && due.iter().any(|(served, snapshot)| has_users_objects(served, snapshot, name)) {
+            return Plan { again_at: begins, ..Plan::default() };
+        }
+
         let kinds = due.iter().map(|(served, _)| served.collection).collect();
         let objects = due.iter().map(|(_, snapshot)| snapshot.count(Some(name))).sum();
         let wait = Wait { kinds, objects, until: coracle_clock::after(now, 1) };
@@ -131,6 +142,10 @@ impl Controller for Namespaces {
         }
         Vec::new()
     }
+}
+
+fn has_users_objects(served: &Served, snapshot: &Snapshot, namespace: &str) -> bool {
+    !served.is::<shape::Event>() && snapshot.iter(Some(namespace)).any(|object| !is_fixture(served, object.name()))
 }
 
 fn is_delete(action: &Action) -> bool {

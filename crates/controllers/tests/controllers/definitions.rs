@@ -90,6 +90,7 @@ async fn custom_objects_go_with_their_owners_and_namespaces() {
     world.delete::<ConfigMap>("c", "propagationPolicy: Foreground").await;
     assert_eq!(count(&world), 1);
     world.delete::<Namespace>("doomed", "{}").await;
+    world.advance(5).await;
     assert_eq!((count(&world), world.get::<Namespace>("doomed").is_none()), (0, true));
 }
 

@@ -2,7 +2,7 @@ use coracle_api::apps::v1::shape::Deployment;
 use coracle_api::core::v1::shape::{ConfigMap, Event, Namespace, Node, Pod, ServiceAccount};
 use coracle_control::Action;
 
-use crate::{World, cluster, holding, names, workload};
+use crate::{World, cluster, holding, name_of, names, workload};
 
 #[tokio::test]
 async fn every_namespace_has_its_fixtures_and_gets_them_back() {
@@ -11,7 +11,7 @@ async fn every_namespace_has_its_fixtures_and_gets_them_back() {
     world.create::<Namespace>("metadata: {name: new}").await;
     world.delete::<ServiceAccount>("default", "{}").await;
     world.edit::<ConfigMap>("kube-root-ca.crt", |map| map.data().clear()).await;
-    assert_eq!(names::<ServiceAccount>(&world), ["default"; 5]);
+    assert_eq!(world.all::<ServiceAccount>().iter().map(name_of).collect::<Vec<_>>(), ["default"; 5]);
     let maps = world.all::<ConfigMap>();
     assert_eq!(maps.iter().filter(|map| map.view().data().text("ca.crt") == Some("pem")).count(), 5);
 }
@@ -26,6 +26,7 @@ async fn a_namespace_loses_its_pods_first_and_goes_with_its_last_object() {
     let conditions = || holding(world.get::<Namespace>("doomed").unwrap().view().status().conditions());
 
     world.delete::<Namespace>("doomed", "{}").await;
+    world.advance(5).await;
     assert_eq!((is_going(), &*conditions()), (false, ""));
 
     let pod = world.registry.objects::<Pod>().all().remove(0);
@@ -43,6 +44,26 @@ async fn a_namespace_loses_its_pods_first_and_goes_with_its_last_object() {
     for served in world.registry.catalog().all() {
         assert_eq!(store.snapshot(served.collection).count(Some("doomed")), 0, "{}", served.plural());
     }
+}
+
+#[tokio::test]
+async fn a_namespace_leaves_its_users_five_seconds_to_empty_it() {
+    let world = cluster().await;
+    for name in ["emptied", "left"] {
+        world.create::<Namespace>(&format!("metadata: {{name: {name}}}")).await;
+        world.create::<ConfigMap>(&format!("metadata: {{name: a, namespace: {name}}}")).await;
+        world.delete::<Namespace>(name, "{}").await;
+    }
+    let exist = || ["emptied", "left"].map(|name| world.get::<Namespace>(name).is_some());
+    world.advance(4).await;
+    assert_eq!(exist(), [true, true]);
+
+    let map = world.registry.objects::<ConfigMap>().get("emptied", "a").unwrap();
+    let delete = Action::delete_with(map.served().type_.clone(), coracle_control::Name::of(&map), map.uid(), |_| {});
+    world.perform(delete).await.unwrap();
+    assert_eq!(exist(), [false, true]);
+    world.advance(1).await;
+    assert_eq!(exist(), [false, false]);
 }
 
 #[tokio::test]

@@ -57,8 +57,10 @@ fn name_of<S: Shape>(object: &Draft<S>) -> &str {
     *object.view().cast::<PartialObjectMetadata>().metadata().name()
 }
 
+/// But for those in `kube-system`, which a new cluster brings.
 fn names<S: Shape>(world: &World) -> Vec<String> {
-    world.all::<S>().iter().map(|object| name_of(object).into()).collect()
+    let all = world.registry.objects::<S>().all();
+    all.iter().filter(|object| object.namespace() != "kube-system").map(|object| object.name().into()).collect()
 }
 
 /// Of each pod, in the order of their names.

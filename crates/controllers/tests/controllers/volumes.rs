@@ -175,6 +175,7 @@ async fn a_namespace_with_a_claim_goes() {
     let claim = format!("{{metadata: {{name: data, namespace: team}}, spec: {}}}", claim_spec(1, ""));
     world.create::<PersistentVolumeClaim>(&claim).await;
     world.delete::<Namespace>("team", "{}").await;
+    world.advance(5).await;
     assert!(world.get::<Namespace>("team").is_none());
 }
 

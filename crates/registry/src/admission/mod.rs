@@ -28,6 +28,7 @@ use coracle_api::{AnyObject, Shape, View};
 use coracle_object::schema::Record;
 use coracle_object::{Map, Status};
 pub use plugins::AdmissionPlugins;
+pub use service_account::ROOT_CERTIFICATES;
 pub(crate) use simulation::SimulationWarnings;
 pub(crate) use unsettled::Unsettled;
 pub use unsettled::{Charge, Receipt};

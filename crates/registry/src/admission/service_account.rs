@@ -17,6 +17,9 @@ use foldhash::HashSet;
 use super::{Attempt, Plugin};
 use crate::{Registry, Stored, generate_name};
 
+/// The ConfigMap in every namespace by which pods know the API server.
+pub const ROOT_CERTIFICATES: &str = "kube-root-ca.crt";
+
 const DEFAULT: &str = "default";
 const TOKEN_VOLUME_PREFIX: &str = "kube-api-access-";
 const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -35,7 +38,7 @@ static TOKEN_FILES: LazyLock<ProjectedVolumeSourceDraft> = LazyLock::new(|| {
     token.expiration_seconds().set(3607);
 
     let authority = files.sources().append().config_map().edit();
-    authority.name().set("kube-root-ca.crt");
+    authority.name().set(ROOT_CERTIFICATES);
     let certificate = authority.items().append();
     certificate.key().set("ca.crt");
     certificate.path().set("ca.crt");

@@ -4,12 +4,9 @@ use coracle_api::Items;
 use coracle_api::core::v1::{ConfigMap, Container, KeyToPath, PodSpec, Secret, Volume, shape};
 use coracle_control::Name;
 use coracle_object::Text;
-use coracle_registry::{Objects, Registry, Summary};
+use coracle_registry::{Objects, ROOT_CERTIFICATES, Registry, Summary};
 use coracle_store::CollectionId;
 use foldhash::HashSet;
-
-/// Every pod mounts it. To wait for it would cost a write, and would stop all pods if its controller were off.
-const ROOT_CERTIFICATES: &str = "kube-root-ca.crt";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Sort {
@@ -115,6 +112,7 @@ fn need<'a>(
     optional: Option<bool>,
     keys: impl Iterator<Item = &'a str>,
 ) -> Option<Need<'a>> {
+    // Every pod mounts the root CA. To wait for it would cost a write, and stop all pods if its controller were off.
     let is_exempt = optional == Some(true) || sort == Sort::ConfigMap && name == ROOT_CERTIFICATES;
     (!is_exempt).then(|| Need { sort, name, keys: keys.collect() })
 }

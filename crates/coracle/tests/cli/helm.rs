@@ -29,3 +29,33 @@ fn a_chart_is_installed_upgraded_rolled_back_and_removed() {
     assert_eq!(state(), ",,");
     assert_eq!(home.kubectl("-n site get secrets -o name"), "");
 }
+
+#[test]
+#[ignore = "needs Helm: run `cargo xtask e2e`"]
+fn an_install_waits_for_a_hook_job_and_a_stateful_set_with_volumes() {
+    let home = Home::new();
+    home.write("chart/Chart.yaml", "{apiVersion: v2, name: database, version: 1.0.0}");
+    home.write(
+        "chart/templates/all.yaml",
+        "apiVersion: batch/v1
+kind: Job
+metadata: {name: prepare, annotations: {helm.sh/hook: pre-install}}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: prepare}]}}}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: database}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: database}}
+  template: {metadata: {labels: {app: database}}, spec: {containers: [{name: c, image: database}]}}
+  volumeClaimTemplates:
+  - {metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
+",
+    );
+    let mut cluster = home.up(&["--ephemeral", "--kubeconfig", "config"]);
+    cluster.after("is ready at");
+    home.run("helm", "install database ./chart --wait --timeout 60s");
+    let phases = home.kubectl("get pods,persistentvolumeclaims -o jsonpath={.items[*].status.phase}");
+    assert_eq!(phases, "Running Running Succeeded Bound Bound");
+}

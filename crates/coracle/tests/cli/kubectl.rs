@@ -93,3 +93,24 @@ fn deleting_a_namespace_takes_all_that_is_in_it() {
     home.kubectl("delete namespace team --timeout=60s");
     assert_eq!(home.kubectl("-n team get deployments,pods,serviceaccounts,events -o name"), "");
 }
+
+#[test]
+#[ignore = "needs kubectl: run `cargo xtask e2e`"]
+fn pods_are_measured_autoscaled_and_drained() {
+    let home = Home::new();
+    let mut cluster = home.up(&["--ephemeral", "--kubeconfig", "config"]);
+    cluster.after("is ready at");
+    home.kubectl("annotate namespace default coracle.sim/cpu=300m");
+    home.kubectl("create deployment web --image=app");
+    home.kubectl("set resources deployment web --requests=cpu=100m");
+    assert_eq!(home.rolled_out_images(), "app");
+    assert!(home.kubectl("top pods").contains("300m"));
+    assert!(home.kubectl("top nodes").contains("300m"));
+
+    home.kubectl("autoscale deployment web --cpu=100% --max=3");
+    home.kubectl("wait deployment/web --for=jsonpath={.status.readyReplicas}=3 --timeout=60s");
+    home.kubectl("create poddisruptionbudget web --selector=app=web --max-unavailable=1");
+    home.kubectl("drain node-1 node-2 --timeout=60s");
+    assert_eq!(home.rolled_out_images(), "app app app");
+    assert_eq!(home.kubectl("get pods -o jsonpath={.items[*].spec.nodeName}"), "node-3 node-3 node-3");
+}

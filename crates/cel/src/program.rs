@@ -24,21 +24,47 @@ impl Program {
         self.estimated_cost
     }
 
+    /// Whether it has `variable.field` anywhere in it.
+    pub fn selects(&self, variable: &str, field: &str) -> bool {
+        let mut pending = vec![&self.root];
+        while let Some(node) = pending.pop() {
+            if let Node::Select(operand, selected, _) = node
+                && matches!(&**operand, Node::Variable(name) if name == variable && selected == field)
+            {
+                return true;
+            }
+            pending.extend(node.children());
+        }
+        false
+    }
+
     /// It is an error for the result to be other than null, a boolean, an integer, a double or a string.
     pub fn eval(&self, bindings: &Bindings<'_>, budget: &mut Budget) -> Result<Value, EvalError> {
-        Ok(match self.run(bindings, budget)? {
-            Val::Null => Value::Null,
-            Val::Bool(flag) => flag.into(),
-            Val::Int(number) => number.into(),
-            Val::Double(number) => number.into(),
-            Val::Text(text) => text.into(),
-            other => return Err(failed!("the expression gave a value of type {}", other.kind().name())),
-        })
+        self.run(bindings, budget).and_then(scalar)
+    }
+
+    /// As [`Program::eval`], but the result may also be a list of such values.
+    pub fn eval_to_list(&self, bindings: &Bindings<'_>, budget: &mut Budget) -> Result<Value, EvalError> {
+        match self.run(bindings, budget)? {
+            Val::List(list) => list.items(&Meter::new(budget)).map(|item| item.and_then(scalar)).collect(),
+            other => scalar(other),
+        }
     }
 
     pub(crate) fn run(&self, bindings: &Bindings<'_>, budget: &Budget) -> Outcome {
         eval::evaluate(&self.root, bindings, Meter::new(budget), 0)
     }
+}
+
+fn scalar(val: Val) -> Result<Value, EvalError> {
+    Ok(match val {
+        Val::Null => Value::Null,
+        Val::Bool(flag) => flag.into(),
+        Val::Int(number) => number.into(),
+        Val::Double(number) => number.into(),
+        Val::Text(text) => text.into(),
+        other => return Err(failed!("the expression gave a value of type {}", other.kind().name())),
+    })
 }
 
 /// What is left of an expression once it is checked: no types, no positions and no names to resolve but variables'.
@@ -63,6 +89,21 @@ pub(crate) enum Node {
     Loop(Box<Loop>),
     /// A value, and an expression that has it as a local.
     Let(Let, Box<[Node; 2]>),
+}
+
+impl Node {
+    fn children(&self) -> Vec<&Self> {
+        match self {
+            Self::Constant(_) | Self::Variable(_) | Self::Local(_) => Vec::new(),
+            Self::Select(operand, ..) => vec![operand],
+            Self::Call { args: nodes, .. } | Self::Logic { terms: nodes, .. } => nodes.iter().collect(),
+            Self::List(entries) | Self::Map(entries) => {
+                entries.iter().flat_map(|entry| entry.key.iter().chain([&entry.value])).collect()
+            }
+            Self::Loop(each) => each.filter.iter().chain([&each.range, &each.body]).collect(),
+            Self::Let(_, nodes) => nodes.iter().collect(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -197,11 +197,12 @@ impl Builder {
         };
         let client = Arc::new(coracle_outbound::Client::new(move || {
             let issued = front_proxy.issue_for_front_proxy().map_err(|why| CallError(why.to_string()))?;
-            Ok((issued.certificate_der(), issued.key_der()))
+            Ok((vec![issued.certificate_der()], issued.key_der()))
         }));
         let settings = Settings {
             api_port: address.port(),
             tokens: Arc::new(Tokens::new(tokens, for_tokens)),
+            authorizers: Settings::default().authorizers,
             has_controllers: selection.has_controllers(),
             has_scheduler: selection.has("scheduler"),
             service_ranges: service_ranges.unwrap_or_default(),

@@ -37,7 +37,7 @@ mod type_;
 mod version_order;
 
 pub use apiextensions::{Approval, has_usable_bundle};
-pub use certificates::requested_organizations;
+pub use certificates::{requested_common_name, requested_organizations};
 pub use core::service;
 pub use kind::{Action, Conversion, Kind, Names, Rules, ScaleRules, Subresource, UpdateRules};
 pub use networking::INGRESS_CLASS_ANNOTATION;

@@ -12,6 +12,11 @@ pub fn at_most(text: &str, bytes: usize) -> Result<(), Flaw> {
     if text.len() <= bytes { Ok(()) } else { Err(format!("must be no more than {bytes} characters").into()) }
 }
 
+/// Whether `domain` is `parent` or one of its subdomains.
+pub fn is_in_domain(domain: &str, parent: &str) -> bool {
+    domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+}
+
 pub fn ensure(holds: bool, flaw: &'static str) -> Result<(), Flaw> {
     if holds { Ok(()) } else { Err(flaw.into()) }
 }

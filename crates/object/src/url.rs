@@ -24,6 +24,11 @@ impl<'a> Url<'a> {
         Self::split(text, false).filter(|url| !url.scheme.is_empty() || text.starts_with('/') || text == "*")
     }
 
+    /// Whether it is HTTPS with a host, and has no user, query or fragment.
+    pub fn is_plain_https(&self) -> bool {
+        *self == Self { scheme: "https", host: self.host, path: self.path, ..Self::default() } && !self.host.is_empty()
+    }
+
     fn split(text: &'a str, allows_bare_host: bool) -> Option<Self> {
         let (rest, query) = text.split_once('?').unwrap_or((text, ""));
         let (scheme, rest) = rest.split_once(':').filter(|(scheme, _)| is_scheme(scheme)).unwrap_or(("", rest));

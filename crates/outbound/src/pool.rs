@@ -13,6 +13,7 @@ use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use rustls::ClientConfig;
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::TcpStream;
 use tower::ServiceExt;
@@ -29,12 +30,12 @@ const IDLE_TIME: Duration = Duration::from_secs(90);
 const CONNECT_TIME: Duration = Duration::from_secs(30);
 
 type Dialer = BoxCloneSyncService<Uri, TokioIo<TcpStream>, Box<dyn std::error::Error + Send + Sync>>;
-type Credential = (CertificateDer<'static>, PrivateKeyDer<'static>);
+type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 type Pool = legacy::Client<HttpsConnector<Dialer>, Body>;
 
 /// Making one costs nothing, and it has no task or timer while it has no connection.
 pub struct Client {
-    front_proxy: Box<dyn Fn() -> Result<Credential, CallError> + Send + Sync>,
+    front_proxy: Box<dyn Fn() -> Result<Identity, CallError> + Send + Sync>,
     pools: Mutex<HashMap<(Peer, Manner), Pool>>,
     system_roots: OnceLock<Arc<[CertificateDer<'static>]>>,
     pub(crate) turns: Turns,
@@ -50,7 +51,7 @@ pub struct Manner {
 
 impl Client {
     /// `front_proxy` issues a certificate, when one is needed.
-    pub fn new(front_proxy: impl Fn() -> Result<Credential, CallError> + Send + Sync + 'static) -> Self {
+    pub fn new(front_proxy: impl Fn() -> Result<Identity, CallError> + Send + Sync + 'static) -> Self {
         let (pools, system_roots, turns) = Default::default();
         Self { front_proxy: Box::new(front_proxy), pools, system_roots, turns }
     }
@@ -65,6 +66,11 @@ impl Client {
         self.pool(peer, manner)?.request(request).await.map_err(failure)
     }
 
+    /// Calls under way go on. Later ones make new connections, with a new certificate.
+    pub fn forget_connections(&self) {
+        self.pools.lock().clear();
+    }
+
     fn pool(&self, peer: &Peer, manner: Manner) -> Result<Pool, CallError> {
         let key = (peer.clone(), manner);
         if let Some(pool) = self.pools.lock().get(&key) {
@@ -77,7 +83,7 @@ impl Client {
             .pool_max_idle_per_host(MOST_IDLE_CONNECTIONS)
             // Only while a call waits. Without it a peer that vanished would keep its one connection for ever.
             .http2_keep_alive_interval(CONNECT_TIME)
-            .build((dialer(peer)?, self.tls(&peer.trust, manner)?).into());
+            .build((dialer(peer)?, self.tls(peer, manner)?).into());
         let mut pools = self.pools.lock();
         if pools.len() >= MOST_POOLS {
             pools.clear();
@@ -85,10 +91,10 @@ impl Client {
         Ok(pools.entry(key).or_insert(pool).clone())
     }
 
-    fn tls(&self, trust: &Trust, manner: Manner) -> Result<ClientConfig, CallError> {
+    fn tls(&self, peer: &Peer, manner: Manner) -> Result<ClientConfig, CallError> {
         #[expect(deprecated, reason = "it lacks post-quantum key exchange; ARCHITECTURE.md says why it is chosen")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let trusted = match trust {
+        let trusted = match &peer.trust {
             Trust::System => {
                 Some(self.system_roots.get_or_init(|| rustls_native_certs::load_native_certs().certs.into()).clone())
             }
@@ -101,14 +107,22 @@ impl Client {
             .map_err(failure)?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
-        let mut config = match manner.is_front_proxy.then(&self.front_proxy).transpose()? {
-            Some((certificate, key)) => builder.with_client_auth_cert(vec![certificate], key).map_err(failure)?,
+        let own = match peer.credential.as_ref().and_then(|credential| credential.certificate.as_ref()) {
+            Some(pem) => Some(read_identity(pem)?),
+            None => manner.is_front_proxy.then(&self.front_proxy).transpose()?,
+        };
+        let mut config = match own {
+            Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(failure)?,
             None => builder.with_no_client_auth(),
         };
         config.alpn_protocols.extend(manner.offers_http2.then(|| b"h2".to_vec()));
         config.alpn_protocols.push(b"http/1.1".to_vec());
         Ok(config)
     }
+}
+
+fn read_identity(pem: &[u8]) -> Result<Identity, CallError> {
+    Ok((crate::trust::read_bundle(pem)?.to_vec(), PrivateKeyDer::from_pem_slice(pem).map_err(failure)?))
 }
 
 fn dialer(peer: &Peer) -> Result<Dialer, CallError> {

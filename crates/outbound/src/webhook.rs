@@ -1,4 +1,4 @@
-//! A call to a webhook, made as client-go makes it.
+//! A call to a webhook or a token issuer, made as client-go makes it.
 
 use std::net::IpAddr;
 use std::sync::{Arc, Weak};
@@ -41,17 +41,30 @@ impl Turns {
 #[async_trait]
 impl Outward for Client {
     async fn post(&self, peer: &Peer, path: &str, body: Vec<u8>) -> Result<Vec<u8>, CallError> {
+        self.call(Method::POST, peer, path, body).await
+    }
+
+    async fn get(&self, peer: &Peer, path: &str) -> Result<Vec<u8>, CallError> {
+        self.call(Method::GET, peer, path, Vec::new()).await
+    }
+}
+
+impl Client {
+    async fn call(&self, mut method: Method, peer: &Peer, path: &str, body: Vec<u8>) -> Result<Vec<u8>, CallError> {
         let (url, limit) = (format!("https://{}{path}", peer.authority), REPLY_ALLOWANCE + 4 * body.len());
         let _turn = self.turns.at(&url).acquire_owned().await;
         let mut url: Uri = url.parse().map_err(failure)?;
-        let (mut peer, mut method, mut body) = (peer.clone(), Method::POST, Bytes::from(body));
+        let (mut peer, mut body) = (peer.clone(), Bytes::from(body));
         for _ in 0..MOST_REQUESTS {
             let request = Request::builder()
                 .method(&method)
                 .uri(&url)
                 .header(header::CONTENT_TYPE, "application/json")
                 .header(header::ACCEPT, "application/json, */*")
-                .header(header::USER_AGENT, "kube-apiserver-admission")
+                .header(header::USER_AGENT, "kube-apiserver-admission");
+            let token = peer.credential.iter().filter_map(|credential| credential.bearer_token.as_ref());
+            let request = token
+                .fold(request, |request, token| request.header(header::AUTHORIZATION, format!("Bearer {token}")))
                 .body(Full::new(body.clone()).map_err(Into::into).boxed_unsync());
             // Elsewhere there may be several servers behind one address, and one connection would reach only one.
             let manner = Manner { offers_http2: is_loopback(&url), is_front_proxy: false };
@@ -83,7 +96,7 @@ fn is_loopback(url: &Uri) -> bool {
     host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
-/// Where a redirect leads. Another host must pass the same test of trust.
+/// Where a redirect leads. Another host must pass the same test of trust, and is shown no credential.
 fn follow(from: &Uri, location: &str, peer: &mut Peer) -> Result<Uri, CallError> {
     let folder = from.path().rsplit_once('/').map_or("", |(folder, _)| folder);
     let url = match location.split_once("//") {
@@ -96,7 +109,8 @@ fn follow(from: &Uri, location: &str, peer: &mut Peer) -> Result<Uri, CallError>
     };
     let url: Uri = url.parse().map_err(failure)?;
     if (url.host(), url.port_u16().unwrap_or(443)) != (from.host(), from.port_u16().unwrap_or(443)) {
-        (peer.authority, peer.address) = (url.authority().map_or("", |authority| authority.as_str()).into(), None);
+        peer.authority = url.authority().map_or("", |authority| authority.as_str()).into();
+        (peer.address, peer.credential) = (None, None);
     }
     Ok(url)
 }
@@ -111,7 +125,12 @@ mod tests {
     fn a_redirect_keeps_a_services_address_only_for_its_own_name() {
         let from: Uri = "https://h.n.svc:443/a/b?timeout=1s".parse().unwrap();
         let followed = |location| {
-            let mut peer = Peer { authority: "h.n.svc:443".into(), address: Some("x:1".into()), trust: Trust::System };
+            let mut peer = Peer {
+                authority: "h.n.svc:443".into(),
+                address: Some("x:1".into()),
+                trust: Trust::System,
+                credential: None,
+            };
             follow(&from, location, &mut peer).ok().map(|url| (url.to_string(), peer.address.is_some()))
         };
         assert_eq!(followed("/c/"), Some(("https://h.n.svc:443/c/".into(), true)));

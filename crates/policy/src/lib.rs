@@ -2,10 +2,12 @@
 
 pub mod admission;
 pub mod cron;
+pub mod migration;
 pub mod placement;
 pub mod pod_security;
 pub mod quota;
 pub mod rbac;
+pub mod references;
 pub mod resources;
 pub mod secrets;
 mod user;

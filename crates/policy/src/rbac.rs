@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use coracle_api::rbac::v1::{PolicyRule, Subject};
+use coracle_api::rbac::v1::{PolicyRule, PolicyRuleDraft, Subject};
 use coracle_api::{At, Items};
+use coracle_object::selector::{FieldTerm, Requirement};
 
 use crate::User;
 
@@ -25,10 +26,14 @@ pub enum Target<'a> {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Resource<'a> {
     pub group: &'a str,
+    pub version: &'a str,
     pub resource: &'a str,
     pub subresource: &'a str,
     pub namespace: &'a str,
     pub name: &'a str,
+    /// The selectors of a request to a collection. Roles take no notice of them, nor of the version.
+    pub fields: &'a [FieldTerm],
+    pub labels: &'a [Requirement],
 }
 
 impl Access<'_> {
@@ -48,6 +53,16 @@ pub fn names_user(subject: Subject<'_>, namespace: &str, user: &User) -> bool {
         }
         _ => false,
     }
+}
+
+/// The rule that allows anything at all.
+pub fn everything() -> PolicyRuleDraft {
+    PolicyRuleDraft::build(|rule| {
+        rule.verbs().set(["*"]);
+        rule.api_groups().set(["*"]);
+        rule.resources().set(["*"]);
+        rule.non_resource_urls().set(["*"]);
+    })
 }
 
 pub fn allows(rule: PolicyRule<'_>, access: &Access<'_>) -> bool {
@@ -142,7 +157,7 @@ fn first_gap<'a, const N: usize>(rules: usize, lists: [&Classes<'a>; N]) -> Opti
 
 #[cfg(test)]
 mod tests {
-    use coracle_api::rbac::v1::{PolicyRuleDraft, SubjectDraft};
+    use coracle_api::rbac::v1::SubjectDraft;
 
     use super::*;
 

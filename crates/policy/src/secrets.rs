@@ -1,6 +1,6 @@
-//! The secrets that a pod refers to.
+//! The secrets that a pod or a volume refers to.
 
-use coracle_api::core::v1::{Container, LocalObjectReference, PodSpec, Volume};
+use coracle_api::core::v1::{Container, LocalObjectReference, PersistentVolumeSpec, PodSpec, SecretReference, Volume};
 
 /// All that a node must read to run the pod. A name may come more than once.
 pub fn of_pod(spec: PodSpec<'_>) -> impl Iterator<Item = &str> {
@@ -30,6 +30,31 @@ fn of_volume(volume: Volume<'_>) -> impl Iterator<Item = &str> {
     let projected = volume.projected().or_blank().sources().iter().map(|source| *source.secret().or_blank().name());
     let named = [*volume.secret().or_blank().secret_name(), *volume.azure_file().or_blank().secret_name()];
     credentials.into_iter().flatten().map(|secret| *secret.name()).chain(projected).chain(named)
+}
+
+/// The namespace and name of each that a node needs to mount the volume. Those of a driver's controller are left out.
+pub fn to_mount<'a>(volume: PersistentVolumeSpec<'a>) -> impl Iterator<Item = [&'a str; 2]> {
+    let (csi, azure) = (volume.csi().or_blank(), volume.azure_file().or_blank());
+    let named = |secret: SecretReference<'a>| [*secret.namespace(), *secret.name()];
+    let in_stated_namespace = [
+        csi.node_expand_secret_ref().or_blank(),
+        csi.node_publish_secret_ref().or_blank(),
+        csi.node_stage_secret_ref().or_blank(),
+        volume.cinder().or_blank().secret_ref().or_blank(),
+        volume.storageos().or_blank().secret_ref().or_blank().cast(),
+    ];
+    let beside_claim_by_default = [
+        [azure.secret_namespace().unwrap_or_default(), *azure.secret_name()],
+        named(volume.cephfs().or_blank().secret_ref().or_blank()),
+        named(volume.flex_volume().or_blank().secret_ref().or_blank()),
+        named(volume.iscsi().or_blank().secret_ref().or_blank()),
+        named(volume.rbd().or_blank().secret_ref().or_blank()),
+        named(volume.scale_io().or_blank().secret_ref().or_blank()),
+    ];
+    let of_claim = *volume.claim_ref().or_blank().namespace();
+    let defaulted =
+        beside_claim_by_default.map(|[stated, name]| [if stated.is_empty() { of_claim } else { stated }, name]);
+    in_stated_namespace.map(named).into_iter().chain(defaulted).filter(|secret| !secret.contains(&""))
 }
 
 #[cfg(test)]

@@ -17,6 +17,8 @@ impl User {
     pub const AUTHENTICATED: &str = "system:authenticated";
     pub const UNAUTHENTICATED: &str = "system:unauthenticated";
     pub const ANONYMOUS: &str = "system:anonymous";
+    /// The extra that tells one of a user's credentials from another.
+    pub const CREDENTIAL_ID: &str = "authentication.kubernetes.io/credential-id";
 
     /// Someone who has proved who they are, and so is also in [`User::AUTHENTICATED`].
     pub fn authenticated<'a>(name: &str, groups: impl IntoIterator<Item = &'a str>) -> Self {
@@ -40,6 +42,11 @@ impl User {
     /// The namespace and name of the service account that this user is, if it is one.
     pub fn as_service_account(&self) -> Option<(&str, &str)> {
         self.name.strip_prefix("system:serviceaccount:")?.split_once(':')
+    }
+
+    /// The name of the node whose kubelet this user is, if it is one. The name may be empty.
+    pub fn as_node(&self) -> Option<&str> {
+        self.name.strip_prefix("system:node:").filter(|_| self.is_in("system:nodes"))
     }
 
     pub fn is_in(&self, group: &str) -> bool {

@@ -14,6 +14,7 @@ mod hooks;
 mod outward;
 mod pod_ranges;
 mod read;
+mod recent;
 mod request;
 mod settings;
 mod simulator;
@@ -24,6 +25,7 @@ mod write;
 use std::sync::Arc;
 
 pub use admission::{AdmissionPlugins, Capacity, Charge, ROOT_CERTIFICATES, Receipt};
+pub use authorize::{AuthorizationWebhook, Authorizer, Decision, Inquiry, ReviewVersion, Verdict};
 pub use bootstrap::{Authorities, FRONT_PROXY_NAME};
 pub use catalog::{Catalog, Endpoint, Served, Verb};
 pub use codec::Message;
@@ -31,7 +33,9 @@ use coracle_clock::Clock;
 use coracle_policy::User;
 use coracle_store::Store;
 pub use custom::Standing;
-pub use outward::{CallError, Outward, Peer, Progress, ServiceAddresses, ServicePort, Target, Trust, until_detour};
+pub use outward::{
+    CallError, Credential, Outward, Peer, Progress, ServiceAddresses, ServicePort, Target, Trust, until_detour,
+};
 pub use pod_ranges::{FreeRanges, PodPools, PodRanges};
 pub use read::{Event, EventType, Filter, Freshness, ListOptions, Listing, WatchStart, Watching};
 pub use request::{FieldValidation, Reply, Request, Stated};

@@ -7,7 +7,7 @@ use coracle_api::meta::v1::shape::Status as StatusShape;
 use coracle_kinds::{Type, Warnings};
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::{Details, Map, Oddities, Status, map};
-use coracle_policy::User;
+use coracle_policy::{User, rbac};
 use coracle_store::Object;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -84,6 +84,21 @@ impl<'a> Request<'a> {
 
     pub fn subresource(&self) -> &'static str {
         self.endpoint.subresource
+    }
+
+    /// What it is to, as authorizers are told.
+    pub(crate) fn resource(&self) -> rbac::Resource<'a> {
+        let Self { served, namespace, name, .. } = *self;
+        let (group, version, resource) = (served.group(), served.version(), served.plural());
+        rbac::Resource {
+            group,
+            version,
+            resource,
+            subresource: self.subresource(),
+            namespace,
+            name,
+            ..Default::default()
+        }
     }
 
     pub fn warn(&self, warning: impl Display) {

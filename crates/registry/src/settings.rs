@@ -8,7 +8,9 @@ use std::sync::Arc;
 use ipnet::{IpAdd, IpNet};
 
 use crate::outward::Isolated;
-use crate::{AdmissionPlugins, Authorities, Capacity, Outward, PodPools, ServiceAddresses, Simulator, Tokens};
+use crate::{
+    AdmissionPlugins, Authorities, Authorizer, Capacity, Outward, PodPools, ServiceAddresses, Simulator, Tokens,
+};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -19,6 +21,8 @@ pub struct Settings {
     pub admission_plugins: AdmissionPlugins,
     pub capacity: Capacity,
     pub tokens: Arc<Tokens>,
+    /// In the order that they are asked.
+    pub authorizers: Vec<Authorizer>,
     /// What is published for aggregated servers, if the registry is served at all.
     pub authorities: Option<Authorities>,
     pub outward: Arc<dyn Outward>,
@@ -41,6 +45,7 @@ impl Default for Settings {
             admission_plugins: AdmissionPlugins::default(),
             capacity: Capacity::default(),
             tokens: Arc::default(),
+            authorizers: vec![Authorizer::Node, Authorizer::Roles],
             authorities: None,
             outward: Arc::new(Isolated),
             service_addresses: ServiceAddresses::default(),

@@ -53,10 +53,10 @@ impl Server {
         query: &Query<'_>,
         body: &mut RequestBody,
     ) -> Result<Response, Status> {
-        let user = self.authenticate(peer, &head.headers)?;
+        let user = self.authenticate(peer, &head.headers).await?;
         let path = percent_encoding::percent_decode_str(head.uri.path()).decode_utf8_lossy();
         let route = Route::of(&head.method, &path, query);
-        self.registry.authorize(&user, &route.access())?;
+        self.registry.authorize(&user, &route.access()).await?;
         deadline::limit(query)?;
 
         let call = Call { server: self, head, query, user: &user };

@@ -1,6 +1,6 @@
 //! What a URL asks for, judged by its shape alone. Authorization comes before any look at what is served.
 
-use coracle_object::selector::FieldSelector;
+use coracle_object::selector::{FieldSelector, LabelSelector};
 use coracle_object::{Text, names};
 use coracle_policy::rbac::{self, Access, Target};
 use coracle_registry::Verb;
@@ -28,6 +28,9 @@ pub(crate) struct ResourceRoute<'a> {
     pub(crate) has_more: bool,
     /// The name that a list or watch selects, which lets a role for that name allow it.
     selected_name: Text,
+    /// One that cannot be read counts as absent. The request is refused for it later.
+    fields: FieldSelector,
+    labels: LabelSelector,
 }
 
 impl<'a> Route<'a> {
@@ -60,9 +63,11 @@ impl<'a> Route<'a> {
             (&Method::DELETE, false) => Some(Verb::Delete),
             _ => None,
         };
-        let selector = query.get("fieldSelector").filter(|_| matches!(verb, Some(Verb::List | Verb::Watch)));
-        let selected =
-            selector.and_then(|selector| selector.parse::<FieldSelector>().ok()?.pinned("metadata.name").cloned());
+        let selector =
+            |name| query.get(name).filter(|_| matches!(verb, Some(Verb::List | Verb::Watch | Verb::DeleteCollection)));
+        let fields: FieldSelector = selector("fieldSelector").and_then(|text| text.parse().ok()).unwrap_or_default();
+        let labels = selector("labelSelector").and_then(|text| text.parse().ok()).unwrap_or_default();
+        let selected = fields.pinned("metadata.name").filter(|_| verb != Some(Verb::DeleteCollection)).cloned();
         let selected_name = selected.filter(|name| names::path_segment(name).is_ok()).unwrap_or_default();
         // An empty segment would shift what the others mean.
         let has_more = rest.len() > 3 || segments.contains(&"");
@@ -76,18 +81,30 @@ impl<'a> Route<'a> {
             subresource,
             has_more,
             selected_name,
+            fields,
+            labels,
         })
     }
 
     pub(crate) fn access(&self) -> Access<'_> {
         match self {
             Self::Other { verb, path } => Access { verb, target: Target::Path(path) },
-            Self::Resource(route @ ResourceRoute { group, resource, subresource, .. }) => {
+            Self::Resource(route @ ResourceRoute { group, version, resource, subresource, .. }) => {
                 // A namespace counts as being in itself.
                 let namespace =
                     if route.namespace.is_empty() && *resource == "namespaces" { route.name } else { route.namespace };
                 let name = if route.name.is_empty() { &route.selected_name } else { route.name };
-                let target = Target::Resource(rbac::Resource { group, resource, subresource, namespace, name });
+                let (fields, labels) = (&route.fields.terms[..], route.labels.requirements());
+                let target = Target::Resource(rbac::Resource {
+                    group,
+                    version,
+                    resource,
+                    subresource,
+                    namespace,
+                    name,
+                    fields,
+                    labels,
+                });
                 Access { verb: route.verb.map_or("", Verb::name), target }
             }
         }

@@ -35,6 +35,11 @@ impl<'a> Bindings<'a> {
         self.bind(name, Bound::Stored(value, Lens::Plain))
     }
 
+    /// Binds a name to JSON as authentication sees it: numbers are doubles, and `a__dash__b` is the key `a-b`.
+    pub fn with_claims(self, name: &'static str, value: &'a Value) -> Self {
+        self.bind(name, Bound::Stored(value, Lens::Claims))
+    }
+
     /// Binds a name to the JSON that a value of this schema prints as: without the zeros that it omits, and with those
     /// that it does not.
     pub fn with_object(self, name: &'static str, value: &'a Value, schema: &Schema) -> Self {

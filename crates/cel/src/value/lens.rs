@@ -17,6 +17,8 @@ pub(crate) enum Lens {
     Plain,
     /// As the JSON that it would print as, which has some fields that the value leaves out and lacks others.
     Printed(Schema),
+    /// As a token's claims are: every number is a double, and a key may be spelled with escapes.
+    Claims,
     /// As the type that its shape declares.
     Shaped(Shape),
 }
@@ -30,7 +32,7 @@ impl Lens {
                 return self.read(&value.parsed(), meter);
             }
             (Value::Bool(flag), _) => Val::Bool(*flag),
-            (Value::Int(number), Self::Shaped(Shape::Double)) => Val::Double(*number as f64),
+            (Value::Int(number), Self::Shaped(Shape::Double) | Self::Claims) => Val::Double(*number as f64),
             (Value::Int(number), _) => Val::Int(*number),
             (Value::Float(number), Self::Shaped(Shape::Int | Shape::Dyn(_))) if number.fract() == 0.0 => {
                 Val::Int(*number as i64)
@@ -58,6 +60,7 @@ impl Lens {
             Self::Printed(Schema::List(list)) => Self::Printed(list.items.clone()),
             Self::Printed(Schema::Map(map)) => Self::Printed(map.values.clone()),
             Self::Shaped(shape) => shape.element().cloned().map_or(Self::Plain, Self::Shaped),
+            Self::Claims => Self::Claims,
             _ => Self::Plain,
         }
     }

@@ -126,6 +126,7 @@ fn find<'a>(entries: &'a coracle_object::Map, lens: &Lens, key: &str) -> Option<
             let value = entries.get(&name).filter(|value| !value.is_null())?;
             Some((value, Lens::Shaped(record.field(&name)?.clone())))
         }
+        Lens::Claims => Some((entries.get(&escape::unescape(key)).or_else(|| entries.get(key))?, Lens::Claims)),
         _ => Some((entries.get(key)?, lens.element())),
     }
 }

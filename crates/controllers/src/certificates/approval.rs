@@ -1,6 +1,6 @@
-//! Approves a kubelet's request for a client certificate, if whoever made it has a role that allows that.
+//! Approves a kubelet's request for a client certificate, if whoever made it is allowed one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use coracle_api::certificates::v1::{CertificateSigningRequest, shape};
@@ -9,8 +9,10 @@ use coracle_control::{Action, Controller, Identity, Plan, Queue};
 use coracle_object::Text;
 use coracle_policy::User;
 use coracle_policy::rbac::{Access, Resource, Target};
-use coracle_registry::{Objects, Registry};
+use coracle_registry::{Inquiry, Objects, Registry};
 use coracle_store::{Change, CollectionId};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 
 use super::add_condition;
@@ -18,7 +20,8 @@ use super::request::{Asked, KUBELET_CLIENT};
 
 pub fn certificate_approval(registry: &Arc<Registry>) -> impl Controller + use<> {
     let roles = [registry.objects::<ClusterRole>().collection(), registry.objects::<ClusterRoleBinding>().collection()];
-    Approval { registry: registry.clone(), requests: registry.objects(), roles, waiting: BTreeSet::new() }
+    let (waiting, inquiries) = Default::default();
+    Approval { registry: registry.clone(), requests: registry.objects(), roles, waiting, inquiries }
 }
 
 struct Approval {
@@ -27,6 +30,8 @@ struct Approval {
     roles: [CollectionId; 2],
     /// Those that lack only a role.
     waiting: BTreeSet<Text>,
+    /// Of those whose plan is next.
+    inquiries: BTreeMap<Text, Arc<Inquiry>>,
 }
 
 impl Controller for Approval {
@@ -56,27 +61,46 @@ impl Controller for Approval {
         }
     }
 
+    fn inquire(&mut self, name: &Text) -> Option<BoxFuture<'static, ()>> {
+        let request = self.requests.get("", name)?.decode();
+        let (registry, inquiry) = (self.registry.clone(), self.inquiries.entry(name.clone()).or_default().clone());
+        first_allowed(&registry, &inquiry, request.view());
+        inquiry.is_open().then(|| async move { inquiry.pursue(&registry).await }.boxed())
+    }
+
     fn plan(&mut self, name: &Text, _: Timestamp) -> Plan {
         self.waiting.remove(name);
+        let inquiry = self.inquiries.remove(name).unwrap_or_default();
         let Some(mut request) = self.requests.get("", name).map(|request| request.decode()) else {
             return Plan::default();
         };
-        let (grounds, spec) = (grounds(request.view()), request.view().spec());
-        let groups = spec.groups().texts().map(Text::new).collect();
-        let user = User { name: Text::new(*spec.username()), groups, ..User::default() };
-        let is_allowed = |subresource: &&&str| {
-            let (group, resource) = ("certificates.k8s.io", "certificatesigningrequests");
-            let target = Target::Resource(Resource { group, resource, subresource, ..Resource::default() });
-            self.registry.allows(&user, &Access { verb: "create", target })
-        };
-        let Some(subresource) = grounds.iter().find(is_allowed) else {
-            self.waiting.extend((!grounds.is_empty()).then(|| name.clone()));
+        let Some(subresource) = first_allowed(&self.registry, &inquiry, request.view()) else {
+            self.waiting.extend((!grounds(request.view()).is_empty()).then(|| name.clone()));
             return Plan::default();
         };
         let message = format!("Whoever asked may create certificatesigningrequests/{subresource}");
         add_condition(&mut request, "Approved", "AutoApproved", &message);
         Plan::from_iter([Action::update_subresource("approval", request)])
     }
+}
+
+fn first_allowed(
+    registry: &Registry,
+    inquiry: &Inquiry,
+    request: CertificateSigningRequest<'_>,
+) -> Option<&'static str> {
+    let spec = request.spec();
+    let user = User {
+        name: Text::new(*spec.username()),
+        uid: Text::new(*spec.uid()),
+        groups: spec.groups().texts().map(Text::new).collect(),
+        extra: spec.extra().iter().map(|(key, values)| (key.into(), values.texts().map(Text::new).collect())).collect(),
+    };
+    grounds(request).iter().copied().find(|subresource| {
+        let (group, resource) = ("certificates.k8s.io", "certificatesigningrequests");
+        let target = Target::Resource(Resource { group, version: "*", resource, subresource, ..Resource::default() });
+        registry.decide_so_far(inquiry, &user, &Access { verb: "create", target }).is_allowed()
+    })
 }
 
 /// The subresources, of which its maker must be allowed to create one.

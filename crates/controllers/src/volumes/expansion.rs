@@ -4,13 +4,12 @@ use coracle_api::Shape;
 use coracle_api::core::v1::shape::{PersistentVolume, PersistentVolumeClaim};
 use coracle_control::{Action, Controller, Identity, Name, Notice, Plan, Queue};
 use coracle_object::Quantity;
+use coracle_policy::migration;
 use coracle_registry::{Objects, Registry, Stored};
 use coracle_store::{Change, CollectionId};
 use coracle_volumes::annotations::RESIZER;
 use coracle_volumes::{Claim, Volume};
 use jiff::Timestamp;
-
-use super::migration;
 
 pub fn volume_expansion(registry: &Registry) -> impl Controller + use<> {
     Expansion { claims: registry.objects(), volumes: registry.objects() }

@@ -5,7 +5,6 @@ mod binder;
 mod consumers;
 mod ephemeral;
 mod expansion;
-mod migration;
 mod protection;
 
 pub use attachment::volume_attachment;

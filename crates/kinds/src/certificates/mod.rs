@@ -5,7 +5,7 @@ mod signer_name;
 mod signing_request;
 mod status;
 
-pub use pem::requested_organizations;
+pub use pem::{requested_common_name, requested_organizations};
 
 use crate::Kind;
 

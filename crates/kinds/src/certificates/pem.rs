@@ -25,6 +25,14 @@ pub fn requested_organizations(pem: &[u8]) -> Result<Vec<String>, Flaw> {
     .map_err(|_| "the subject has an organization that is not in ASCII or UTF-8".into())
 }
 
+/// The user that a certificate for this request would make its holder. Of several, the last counts.
+pub fn requested_common_name(pem: &[u8]) -> Result<String, Flaw> {
+    let name = read_request(pem, |request| {
+        Some(request.certification_request_info.subject.iter_common_name().last()?.as_str().ok()?.to_owned())
+    });
+    name?.ok_or_else(|| "the subject has no common name in ASCII or UTF-8".into())
+}
+
 fn read_request<T>(pem: &[u8], read: impl FnOnce(&X509CertificationRequest<'_>) -> T) -> Result<T, Flaw> {
     let block = parse_x509_pem(pem).ok().map(|(_, block)| block).filter(|block| block.label == "CERTIFICATE REQUEST");
     let block = block.ok_or("must begin with a PEM block of the type CERTIFICATE REQUEST")?;

@@ -68,6 +68,14 @@ impl Requirement {
         &self.key
     }
 
+    pub fn operator(&self) -> Operator {
+        self.operator
+    }
+
+    pub fn values(&self) -> &[Text] {
+        &self.values
+    }
+
     /// The only values that pass, if they can be listed.
     pub fn allowed_values(&self) -> Option<&[Text]> {
         matches!(self.operator, Operator::Equals | Operator::In).then_some(&self.values)

@@ -4,9 +4,10 @@ use async_trait::async_trait;
 use coracle_api::certificates::v1::{CertificateSigningRequest, shape::CertificateSigningRequest as Request};
 use coracle_object::{Map, Status};
 use coracle_policy::User;
-use coracle_policy::rbac::{Access, Resource, Target};
+use coracle_policy::rbac::Resource;
 
 use super::{Attempt, Plugin};
+use crate::authorize::May;
 
 const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 
@@ -19,7 +20,7 @@ impl Plugin for CertificateApproval {
     }
 
     async fn validate(&self, attempt: &Attempt<'_>, _: Option<&Map>) -> Result<(), Status> {
-        attempt.old.map_or(Ok(()), |old| authorize(attempt, "approve", CertificateSigningRequest::of(old)))
+        authorize(attempt, "approve").await
     }
 }
 
@@ -32,24 +33,25 @@ impl Plugin for CertificateSigning {
     }
 
     async fn validate(&self, attempt: &Attempt<'_>, object: Option<&Map>) -> Result<(), Status> {
-        match [attempt.old, object].map(|side| side.map(CertificateSigningRequest::of)) {
-            [Some(old), Some(new)] if old.status() != new.status() => authorize(attempt, "sign", old),
-            _ => Ok(()),
-        }
+        let is_unchanged = or_blank(attempt.old).status() == or_blank(object).status();
+        if is_unchanged { Ok(()) } else { authorize(attempt, "sign").await }
     }
 }
 
+fn or_blank(request: Option<&Map>) -> CertificateSigningRequest<'_> {
+    CertificateSigningRequest::of(request.unwrap_or(Map::empty()))
+}
+
 /// A role names either the signer or its whole domain, as `example.com/*`.
-fn authorize(attempt: &Attempt<'_>, verb: &str, request: CertificateSigningRequest<'_>) -> Result<(), Status> {
-    let signer = *request.spec().signer_name();
-    let may = |name: &str| {
-        let signers = Resource { group: "certificates.k8s.io", resource: "signers", name, ..Resource::default() };
-        attempt.registry.allows(attempt.request.user, &Access { verb, target: Target::Resource(signers) })
-    };
-    if may(signer) || signer.split_once('/').is_some_and(|(domain, _)| may(&format!("{domain}/*"))) {
+async fn authorize(attempt: &Attempt<'_>, verb: &str) -> Result<(), Status> {
+    let signer = *or_blank(attempt.old).spec().signer_name();
+    let domain = format!("{}/*", signer.split_once('/').map_or(signer, |(domain, _)| domain));
+    let signers = Resource { group: "certificates.k8s.io", version: "*", resource: "signers", ..Resource::default() };
+    let check = |may: May<'_>| [signer, &domain].into_iter().any(|name| may(verb, Resource { name, ..signers }));
+    if attempt.registry.consult(attempt.request.user, check).await {
         return Ok(());
     }
-    Err(attempt.refuse(request, format_args!("user not permitted to {verb} requests with signerName {signer:?}")))
+    Err(attempt.forbid(attempt.old, format_args!("user not permitted to {verb} requests with signerName {signer:?}")))
 }
 
 /// A client certificate for the masters could never be revoked, so none may be asked for.

@@ -8,6 +8,7 @@ mod default_toleration_seconds;
 mod extension;
 mod limit_ranger;
 mod namespace_lifecycle;
+mod node_restriction;
 mod node_taint;
 mod owner_references;
 mod plugins;

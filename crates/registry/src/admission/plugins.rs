@@ -8,6 +8,7 @@ use super::default_toleration_seconds::DefaultTolerationSeconds;
 use super::extension::{MutatingWebhooks, Policies, ValidatingWebhooks};
 use super::limit_ranger::LimitRanger;
 use super::namespace_lifecycle::NamespaceLifecycle;
+use super::node_restriction::NodeRestriction;
 use super::node_taint::TaintNewNodes;
 use super::owner_references::OwnerPermissions;
 use super::pod_security::PodSecurity;
@@ -37,7 +38,7 @@ const PLUGINS: [(&str, Standing); 36] = [
     ("LimitPodHardAntiAffinityTopology", Lacking),
     ("LimitRanger", On(|| Box::new(LimitRanger))),
     ("ServiceAccount", On(|| Box::new(ServiceAccounts))),
-    ("NodeRestriction", Lacking),
+    ("NodeRestriction", On(|| Box::new(NodeRestriction))),
     ("TaintNodesByCondition", On(|| Box::new(TaintNewNodes))),
     ("AlwaysPullImages", Lacking),
     ("ImagePolicyWebhook", Lacking),

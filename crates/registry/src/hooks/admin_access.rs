@@ -1,5 +1,6 @@
 //! Admin access reaches devices that others are using, so only a namespace that is labelled for it may have it.
 
+use async_trait::async_trait;
 use coracle_api::core::v1::shape::Namespace;
 use coracle_api::resource::v1::{ResourceClaim, ResourceClaimSpec, ResourceClaimTemplate, shape};
 use coracle_api::{Place, Trail};
@@ -13,8 +14,9 @@ const LABEL: &str = "resource.kubernetes.io/admin-access";
 
 pub(super) struct AdminAccess;
 
+#[async_trait]
 impl Hook for AdminAccess {
-    fn validate(
+    async fn validate(
         &self,
         registry: &Registry,
         request: &Request<'_>,

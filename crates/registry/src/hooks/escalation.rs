@@ -2,13 +2,13 @@
 
 use async_trait::async_trait;
 use coracle_api::AnyObjectDraft;
-use coracle_api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRuleDraft};
+use coracle_api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use coracle_object::{Map, Qualified, Status};
 use coracle_policy::User;
-use coracle_policy::rbac::{self, Access, Target};
+use coracle_policy::rbac;
 
 use super::{Hook, Reservation};
-use crate::authorize::AnyRole;
+use crate::authorize::{AnyRole, May};
 use crate::{Registry, Request};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
@@ -29,8 +29,9 @@ impl Hook for Escalation {
         if request.user.is_in(User::MASTERS) || old.is_some_and(only_collected) {
             return Ok(None);
         }
-        let Some(granted) = granted(registry, request, object, old)? else { return Ok(None) };
-        let held = registry.roles_of(request.user, request.namespace);
+        let granted = registry.consult(request.user, |may| granted(registry, request, object, old, may)).await;
+        let Some(granted) = granted? else { return Ok(None) };
+        let (held, _) = registry.roles_of(request.user, request.namespace);
         let held: Vec<_> = held.iter().flat_map(|role| role.view().rules().iter()).collect();
         let Some(gap) = granted.view().rules().iter().find_map(|rule| rbac::first_not_held(&held, rule)) else {
             return Ok(None);
@@ -49,22 +50,18 @@ fn granted(
     request: &Request<'_>,
     object: &Map,
     old: Option<&Map>,
+    may: May<'_>,
 ) -> Result<Option<AnyRole>, Status> {
-    let may = |verb, resource, name| {
-        let resource = rbac::Resource { group: GROUP, resource, subresource: "", namespace: request.namespace, name };
-        registry.allows(request.user, &Access { verb, target: Target::Resource(resource) })
-    };
-    let plural = request.served.plural();
-    if plural.ends_with("bindings") {
+    if request.served.plural().ends_with("bindings") {
         let reference = ClusterRoleBinding::of(object).role_ref();
         let (resource, name) = (if reference.kind() == "Role" { "roles" } else { "clusterroles" }, *reference.name());
-        if may("bind", resource, name) {
+        if may("bind", rbac::Resource { resource, name, ..request.resource() }) {
             return Ok(None);
         }
         let missing = || Status::not_found(Qualified { name: resource, group: GROUP }, name);
         return registry.role(reference, request.namespace).map(Some).ok_or_else(missing);
     }
-    if may("escalate", plural, request.name) {
+    if may("escalate", request.resource()) {
         return Ok(None);
     }
     // An aggregated role can come to hold anything.
@@ -72,12 +69,7 @@ fn granted(
         |role: &Map| !ClusterRole::of(role).aggregation_rule().or_blank().cluster_role_selectors().is_empty();
     let mut role = ClusterRole::of(object).to_draft();
     if aggregates(object) || old.is_some_and(aggregates) {
-        role.rules().push(PolicyRuleDraft::build(|everything| {
-            everything.verbs().set(["*"]);
-            everything.api_groups().set(["*"]);
-            everything.resources().set(["*"]);
-            everything.non_resource_urls().set(["*"]);
-        }));
+        role.rules().push(rbac::everything());
     }
     Ok(Some(role))
 }

@@ -9,6 +9,7 @@ mod escalation;
 mod eviction;
 mod identity_review;
 mod policy_parameters;
+mod rules_review;
 pub(crate) mod service;
 mod token_request;
 
@@ -39,8 +40,9 @@ pub(crate) fn hook(kind: &Kind) -> Option<Box<dyn Hook>> {
 
 /// The endpoints of a kind that the pipeline does not serve by itself.
 pub(crate) fn endpoints(kind: &Kind) -> Vec<Endpoint> {
-    use access_review::{ReviewAccess, ReviewRules};
+    use access_review::ReviewAccess;
     use identity_review::{ReviewSelf, ReviewToken};
+    use rules_review::ReviewRules;
     let mut endpoints = match (kind.group(), kind.plural()) {
         ("", "bindings") => vec![endpoint::<shape::Binding>("", binding::BindByBody)],
         ("", "componentstatuses") => {
@@ -84,7 +86,7 @@ pub(crate) trait Hook: Send + Sync {
     }
 
     /// Adds to the problems that the strategy finds. Unlike the others, this runs for `status` too.
-    fn validate(
+    async fn validate(
         &self,
         registry: &Registry,
         request: &Request<'_>,

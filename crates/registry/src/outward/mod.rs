@@ -5,7 +5,7 @@ mod services;
 mod skipped;
 mod target;
 
-use std::fmt::Debug;
+use std::fmt::{self, Debug};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +19,8 @@ pub use target::Target;
 
 use crate::Registry;
 
+const NO_NETWORK: &str = "this cluster has no network";
+
 /// The other end of a TLS connection.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Peer {
@@ -27,6 +29,21 @@ pub struct Peer {
     /// The `HOST:PORT` to dial in place of that.
     pub address: Option<Text>,
     pub trust: Trust,
+    pub credential: Option<Arc<Credential>>,
+}
+
+/// What the cluster shows to a peer that asks who is calling.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Credential {
+    /// A chain of certificates and its key, in PEM.
+    pub certificate: Option<Vec<u8>>,
+    pub bearer_token: Option<String>,
+}
+
+impl Debug for Credential {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credential").finish_non_exhaustive()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,6 +70,11 @@ pub struct CallError(pub String);
 pub trait Outward: Debug + Send + Sync {
     /// Sends JSON to `path`, which is encoded and may have a query. Gives the body of a successful reply.
     async fn post(&self, peer: &Peer, path: &str, body: Vec<u8>) -> Result<Vec<u8>, CallError>;
+
+    /// The same, to fetch a document.
+    async fn get(&self, _: &Peer, _path: &str) -> Result<Vec<u8>, CallError> {
+        Err(CallError(NO_NETWORK.into()))
+    }
 }
 
 /// The way out of a registry that has been given none.
@@ -62,7 +84,7 @@ pub(crate) struct Isolated;
 #[async_trait]
 impl Outward for Isolated {
     async fn post(&self, _: &Peer, _: &str, _: Vec<u8>) -> Result<Vec<u8>, CallError> {
-        Err(CallError("this cluster has no network".into()))
+        Err(CallError(NO_NETWORK.into()))
     }
 }
 

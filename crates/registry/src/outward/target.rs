@@ -1,9 +1,11 @@
+use std::sync::Arc;
+
 use coracle_api::admissionregistration::v1::WebhookClientConfig;
 use coracle_object::Text;
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-use super::{CallError, Peer, ServicePort, Trust};
+use super::{CallError, Credential, Peer, ServicePort, Trust};
 use crate::Registry;
 
 const ESCAPED_IN_PATHS: &AsciiSet = &{
@@ -20,7 +22,9 @@ pub struct Target {
     pub(super) authority: Text,
     pub(super) path: Text,
     service: Option<ServicePort>,
+    address: Option<Text>,
     trust: Trust,
+    credential: Option<Arc<Credential>>,
 }
 
 impl Target {
@@ -30,17 +34,30 @@ impl Target {
         if let Some(reference) = *config.service() {
             let service = ServicePort::new(&reference.namespace(), &reference.name(), *reference.port());
             let path = clean(reference.path().unwrap_or_default().as_bytes());
-            return Self { authority: service.authority(), path, service: Some(service), trust };
+            let authority = service.authority();
+            return Self { authority, path, service: Some(service), address: None, trust, credential: None };
         }
-        let url = config.url().unwrap_or_default().trim_end_matches(['?', '#']);
+        Self::at(config.url().unwrap_or_default(), trust, None)
+    }
+
+    /// `url` is an HTTPS one, with no query.
+    pub fn at(url: &str, trust: Trust, credential: Option<Credential>) -> Self {
+        let url = url.trim_end_matches(['?', '#']);
         let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
         Self {
             authority: authority.into(),
             path: clean(&Vec::from_iter(percent_decode_str(path))),
             service: None,
+            address: None,
             trust,
+            credential: credential.map(Arc::new),
         }
+    }
+
+    /// The same address, whose certificate must have this name in place of the URL's host.
+    pub fn known_as(self, name: &str) -> Self {
+        Self { address: Some(self.authority), authority: name.into(), ..self }
     }
 
     pub(crate) fn why_skipped(&self, registry: &Registry) -> Option<String> {
@@ -49,7 +66,8 @@ impl Target {
 
     pub(super) fn peer(&self, registry: &Registry) -> Result<Peer, CallError> {
         let address = self.service.as_ref().map(|service| registry.resolve(service)).transpose()?;
-        Ok(Peer { authority: self.authority.clone(), address, trust: self.trust.clone() })
+        let Self { authority, address: fixed, trust, credential, .. } = self.clone();
+        Ok(Peer { authority, address: address.or(fixed), trust, credential })
     }
 }
 

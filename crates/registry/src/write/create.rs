@@ -90,7 +90,7 @@ impl Registry {
         let (served, mut problems) = (request.served, Problems::default());
         served.rules.prepare_create(object, &self.context(request));
         metadata::validate(object, None, served.resource.namespaced, &mut problems);
-        self.validate_by_hook(request, object, None, &mut problems);
+        self.validate_by_hook(request, object, None, &mut problems).await;
         served.rules.validate(object, &mut problems);
         refuse_if_any(request, object, &problems)?;
         served.rules.warn(object, &mut request.warnings.lock());

@@ -64,9 +64,9 @@ impl Registry {
         }
     }
 
-    fn validate_by_hook(&self, request: &Request<'_>, object: &Map, old: Option<&Map>, problems: &mut Problems) {
+    async fn validate_by_hook(&self, request: &Request<'_>, object: &Map, old: Option<&Map>, problems: &mut Problems) {
         if let Some(hook) = &request.served.hook {
-            hook.validate(self, request, object, old, problems);
+            hook.validate(self, request, object, old, problems).await;
         }
     }
 

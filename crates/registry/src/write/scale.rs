@@ -79,7 +79,7 @@ impl Registry {
             });
             object = owned.await?;
         }
-        self.check_update(request, &*served.update, &mut object, &old)?;
+        self.check_update(request, &*served.update, &mut object, &old).await?;
         attempt.validate(Some(&scale_of(&object, rules))).await?;
         let Some(written) = self.save_update(request, stored, &mut object, &old).await? else { return Ok(None) };
         Ok(Some(Reply::of::<shape::Scale>(scale_of(&self.load(served, &written).await?, rules))))

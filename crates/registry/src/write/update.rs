@@ -7,7 +7,7 @@ use coracle_kinds::custom::has_same_content;
 use coracle_kinds::{Action, Problems, UpdateRules};
 use coracle_merge::Writer;
 use coracle_object::{Map, Problem, Reason, Status};
-use coracle_policy::rbac::{self, Access, Target};
+use coracle_policy::rbac::{Access, Target};
 use coracle_store::Object;
 
 use super::{Patch, Written, check_preconditions, metadata, receive, record_owner, refuse_if_any};
@@ -109,10 +109,7 @@ impl Registry {
         if !creates || !request.subresource().is_empty() {
             return Err(request.not_found());
         }
-        let (group, resource) = (served.group(), served.plural());
-        let target =
-            rbac::Resource { group, resource, subresource: "", namespace: request.namespace, name: request.name };
-        self.authorize(request.user, &Access { verb: "create", target: Target::Resource(target) })?;
+        self.authorize(request.user, &Access { verb: "create", target: Target::Resource(request.resource()) }).await?;
 
         let mut object = self.edited(request, edit, &*served.update, None).await?;
         if let uid @ [_, ..] = AnyObject::of(&object).metadata().uid().as_bytes() {
@@ -140,7 +137,7 @@ impl Registry {
 
         let reservation = self.reserve(request, &mut object, Some(&old)).await?;
         let result = async {
-            self.check_update(request, rules, &mut object, &old)?;
+            self.check_update(request, rules, &mut object, &old).await?;
             attempt.validate(Some(&object)).await?;
             self.save_update(request, stored, &mut object, &old).await
         };
@@ -151,7 +148,7 @@ impl Registry {
     }
 
     /// Prepares and validates.
-    pub(super) fn check_update(
+    pub(super) async fn check_update(
         &self,
         request: &Request<'_>,
         rules: &dyn UpdateRules,
@@ -166,7 +163,7 @@ impl Registry {
         metadata::carry_over(object, old_metadata);
 
         metadata::validate(object, Some(old), served.resource.namespaced, &mut problems);
-        self.validate_by_hook(request, object, Some(old), &mut problems);
+        self.validate_by_hook(request, object, Some(old), &mut problems).await;
         rules.validate(object, old, &mut problems);
         refuse_if_any(request, object, &problems)?;
         problems.excused().iter().for_each(|problem| request.warn(problem));

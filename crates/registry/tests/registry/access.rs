@@ -2,7 +2,7 @@ use coracle_api::rbac::v1::shape::{ClusterRole, Role, RoleBinding};
 use coracle_policy::rbac::{Access, Resource, Target};
 
 use crate::shorthand::assert_refused;
-use crate::{Api, code};
+use crate::{Api, at_once, code};
 
 fn binding(name: &str, kind: &str, role: &str) -> String {
     format!(
@@ -21,7 +21,7 @@ async fn a_binding_grants_its_role_in_its_own_namespace_while_it_lasts() {
     let api = Api::new().await;
     let may = |user, verb, namespace| {
         let target = Target::Resource(Resource { resource: "pods", namespace, ..Resource::default() });
-        api.registry.allows(&api.as_user(user).user, &Access { verb, target })
+        at_once(api.registry.decide(&api.as_user(user).user, &Access { verb, target })).is_allowed()
     };
     api.create::<ClusterRole>(&role("reader", "", "pods", "get")).await.unwrap();
     assert!(!may("ann", "get", "default"));

@@ -23,7 +23,12 @@ async fn a_first_start_takes_one_batch_and_the_next_writes_nothing() {
     // The sequencer's thread may come up while the batch is being queued.
     assert!((1..=2).contains(&disk.syncs()));
     assert_eq!(api.registry.objects::<Namespace>().all().len(), 4);
-    assert!(api.registry.allows(&User::anonymous(), &Access { verb: "get", target: Target::Path("/version") }));
+    assert!(
+        api.registry
+            .decide(&User::anonymous(), &Access { verb: "get", target: Target::Path("/version") })
+            .await
+            .is_allowed()
+    );
     assert_eq!(at(&api.get::<ServiceCIDR>("kubernetes").unwrap(), "status.conditions.0.status"), "True");
     assert_eq!(at(&api.get::<IPAddress>("10.96.0.1").unwrap(), "spec.parentRef.name"), "kubernetes");
     drop(api);

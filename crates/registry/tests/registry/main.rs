@@ -1,6 +1,7 @@
 #![cfg(test)]
 
 mod access;
+mod authorization_webhook;
 mod bootstrap;
 mod certificates;
 mod class_admission;
@@ -9,6 +10,7 @@ mod devices;
 mod disk;
 mod eviction;
 mod metadata;
+mod nodes;
 mod owners;
 mod pod_admission;
 mod policies;

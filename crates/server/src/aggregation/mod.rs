@@ -117,6 +117,6 @@ impl Aggregator {
 
     fn peer(&self, backend: &Backend) -> Result<Peer, CallError> {
         let address = Some(self.registry.resolve(&backend.service)?);
-        Ok(Peer { authority: backend.service.authority(), address, trust: backend.trust.clone() })
+        Ok(Peer { authority: backend.service.authority(), address, trust: backend.trust.clone(), credential: None })
     }
 }

@@ -1,51 +1,56 @@
 //! The `Impersonate-*` headers, each of which the real user must be allowed to send.
 
-use coracle_object::{Status, Text};
+use coracle_object::{Status, Text, names};
 use coracle_policy::User;
 use coracle_policy::rbac::{Access, Resource, Target};
 use coracle_registry::Registry;
-use http::{HeaderMap, HeaderValue};
+use http::HeaderMap;
 
-const AUTHENTICATION: &str = "authentication.k8s.io";
+use super::headers::{extras, first_text, texts};
 
-pub(super) fn impersonated(registry: &Registry, real: &User, headers: &HeaderMap) -> Result<Option<User>, Status> {
-    if !headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
-        return Ok(None);
-    }
-    let text = |value: &HeaderValue| Text::from(String::from_utf8_lossy(value.as_bytes()));
-    let require =
-        |resource| registry.authorize(real, &Access { verb: "impersonate", target: Target::Resource(resource) });
+const USER: &str = "impersonate-user";
+const GROUP: &str = "impersonate-group";
+const UID: &str = "impersonate-uid";
+const EXTRA: &str = "impersonate-extra-";
 
-    let name = headers.get("impersonate-user").map(text).filter(|name| !name.is_empty());
+pub(super) fn is_asked_for(headers: &HeaderMap) -> bool {
+    headers.iter().any(|(name, value)| match name.as_str() {
+        USER | UID => !value.is_empty(),
+        name => name == GROUP || name.starts_with(EXTRA),
+    })
+}
+
+pub(super) async fn impersonated(registry: &Registry, real: &User, headers: &HeaderMap) -> Result<User, Status> {
+    let name = first_text(headers, USER);
     let name = name.ok_or_else(|| Status::internal("a group, uid or extra was impersonated without a user"))?;
-    let groups: Vec<Text> = headers.get_all("impersonate-group").iter().map(text).collect();
-    let mut user = User::authenticated(&name, groups.iter().map(Text::as_str));
-    let account = user.as_service_account().map(|(namespace, name)| (Text::new(namespace), Text::new(name)));
-    require(match &account {
-        Some((namespace, name)) => Resource { resource: "serviceaccounts", namespace, name, ..Resource::default() },
-        None => Resource { resource: "users", name: &name, ..Resource::default() },
-    })?;
-    if let Some((namespace, name)) = account.as_ref().filter(|_| groups.is_empty()) {
-        user = User::service_account(namespace, name);
-    }
-    for name in &groups {
-        require(Resource { resource: "groups", name, ..Resource::default() })?;
+    let groups: Vec<Text> = texts(headers, GROUP).collect();
+    let named = User::authenticated(&name, groups.iter().map(Text::as_str));
+    // A name that no account could have is an ordinary user's, or leave to pose as accounts would reach further.
+    let account = named
+        .as_service_account()
+        .filter(|(namespace, name)| names::dns_label(namespace).and(names::dns_subdomain(name)).is_ok());
+    let mut user = match account {
+        Some((namespace, name)) if groups.is_empty() => User::service_account(namespace, name),
+        _ => named.clone(),
+    };
+    user.uid = first_text(headers, UID).unwrap_or_default();
+    for (key, value) in extras(headers, EXTRA) {
+        user.extra.entry(key).or_default().push(value);
     }
 
-    let check = |resource, subresource: &str, name: &str| {
-        let target = Target::Resource(Resource { group: AUTHENTICATION, resource, subresource, namespace: "", name });
-        registry.authorize(real, &Access { verb: "impersonate", target })
-    };
-    for (header, value) in headers {
-        if let Some(key) = header.as_str().strip_prefix("impersonate-extra-") {
-            let (key, value) = (percent_encoding::percent_decode_str(key).decode_utf8_lossy(), text(value));
-            check("userextras", &key, &value)?;
-            user.extra.entry(key.into()).or_default().push(value);
-        }
+    let core = |resource, name| Resource { resource, name, ..Resource::default() };
+    let detail = |resource, name| Resource { group: "authentication.k8s.io", version: "v1", ..core(resource, name) };
+    let mut needed = vec![match account {
+        Some((namespace, name)) => Resource { namespace, ..core("serviceaccounts", name) },
+        None => core("users", &name),
+    }];
+    needed.extend(groups.iter().map(|group| core("groups", group)));
+    for (key, values) in &user.extra {
+        needed.extend(values.iter().map(|value| Resource { subresource: key, ..detail("userextras", value) }));
     }
-    if let Some(uid) = headers.get("impersonate-uid").map(text).filter(|uid| !uid.is_empty()) {
-        check("uids", "", &uid)?;
-        user.uid = uid;
+    needed.extend((!user.uid.is_empty()).then(|| detail("uids", &user.uid)));
+    for resource in needed {
+        registry.authorize(real, &Access { verb: "impersonate", target: Target::Resource(resource) }).await?;
     }
-    Ok(Some(user))
+    Ok(user)
 }

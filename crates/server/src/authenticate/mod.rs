@@ -1,6 +1,7 @@
 //! Who is asking.
 
 mod certificate;
+mod headers;
 mod impersonate;
 
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use crate::{Server, websocket};
 
 impl Server {
     /// A good certificate wins, then a good token. Only one who offers neither is anonymous.
-    pub(crate) fn authenticate(&self, peer: &Peer, headers: &HeaderMap) -> Result<Arc<User>, Status> {
+    pub(crate) async fn authenticate(&self, peer: &Peer, headers: &HeaderMap) -> Result<Arc<User>, Status> {
         let in_subprotocol = websocket::bearer_token(headers);
         let token = bearer_token(headers).or(in_subprotocol.as_deref());
         let proven = peer.user().cloned().or_else(|| self.registry.authenticate(token?).ok());
@@ -23,7 +24,10 @@ impl Server {
             None if token.is_none() && !peer.has_certificate() => Arc::new(User::anonymous()),
             None => return Err(Status::new(Reason::Unauthorized, "Unauthorized")),
         };
-        Ok(impersonate::impersonated(&self.registry, &user, headers)?.map_or(user, Arc::new))
+        if !impersonate::is_asked_for(headers) {
+            return Ok(user);
+        }
+        Box::pin(impersonate::impersonated(&self.registry, &user, headers)).await.map(Arc::new)
     }
 }
 

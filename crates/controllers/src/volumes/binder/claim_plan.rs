@@ -5,13 +5,12 @@ use coracle_api::core::v1::shape::{PersistentVolume, PersistentVolumeClaim};
 use coracle_api::storage::v1::shape::StorageClass;
 use coracle_control::{Action, Notice, Plan};
 use coracle_object::{Quantity, Text};
+use coracle_policy::migration;
 use coracle_registry::Stored;
 use coracle_volumes::annotations::{
     BETA_PROVISIONER, BIND_COMPLETED, BOUND_BY_CONTROLLER, PRE_RESIZE_CAPACITY, PROVISIONER,
 };
 use coracle_volumes::{Claim, Volume, promise};
-
-use crate::volumes::migration;
 
 type StoredClaim = Stored<PersistentVolumeClaim>;
 

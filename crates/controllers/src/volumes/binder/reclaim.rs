@@ -5,12 +5,12 @@ use coracle_api::core::v1::shape::{PersistentVolume, Pod};
 use coracle_api::core::v1::{self, PersistentVolumeDraft, PodDraft};
 use coracle_control::{Action, Notice, Plan};
 use coracle_object::{Text, text};
+use coracle_policy::migration;
 use coracle_registry::Stored;
 use coracle_store::Header;
 use coracle_volumes::annotations::{MIGRATED_TO, PROVISIONED_BY};
 
 use super::volume_plan::{enter, unbound};
-use crate::volumes::migration;
 
 /// Where recyclers run.
 pub(super) const NAMESPACE: &str = "default";

@@ -4,12 +4,12 @@ use coracle_api::Shape;
 use coracle_api::core::v1::PersistentVolumeDraft;
 use coracle_api::core::v1::shape::{PersistentVolume, PersistentVolumeClaim};
 use coracle_control::{Action, Notice, Plan};
+use coracle_policy::migration;
 use coracle_registry::Stored;
 use coracle_volumes::annotations::{BOUND_BY_CONTROLLER, MIGRATED_TO, PROVISIONED_BY};
 use coracle_volumes::{Claim, Volume};
 
 use super::reclaim::{self, Recycling};
-use crate::volumes::migration;
 
 /// `claim` is whichever has the name that the volume refers to.
 pub(super) fn plan(

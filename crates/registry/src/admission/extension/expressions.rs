@@ -6,6 +6,7 @@ use coracle_cel::limits::MATCH_CONDITIONS_COST;
 use coracle_cel::{Authorizer, Bindings, Budget, Check, Decision, EvalError, Program};
 use coracle_kinds::Type;
 use coracle_object::schema::Link;
+use coracle_object::selector::{FieldSelector, LabelSelector};
 use coracle_object::{Schema, Text, Value};
 use coracle_policy::User;
 use coracle_policy::admission::{Compiler, Unfit};
@@ -125,13 +126,17 @@ impl Authorizer for Subject<'_> {
             account
         });
         let Check { verb, path, group, resource, subresource, namespace, name, .. } = check;
+        let selected: FieldSelector = check.field_selector.parse().unwrap_or_default();
+        let labelled: LabelSelector = check.label_selector.parse().unwrap_or_default();
+        let (version, fields, labels) = ("*", &selected.terms[..], labelled.requirements());
         let target = match path {
             Some(path) => Target::Path(path),
-            None => Target::Resource(Resource { group, resource, subresource, namespace, name }),
+            None => {
+                Target::Resource(Resource { group, version, resource, subresource, namespace, name, fields, labels })
+            }
         };
         let user = account.as_ref().unwrap_or(self.attempt.request.user);
-        let permission = self.attempt.registry.permission(user, &Access { verb, target });
-        let reason = permission.as_ref().map(|permission| permission.to_string().into());
-        Decision { allowed: permission.is_some(), reason: reason.unwrap_or_default(), error: None }
+        let decision = self.attempt.registry.decide_so_far(&self.inquiry, user, &Access { verb, target });
+        Decision { allowed: decision.is_allowed(), reason: decision.reason(), error: decision.error }
     }
 }

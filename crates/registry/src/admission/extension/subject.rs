@@ -10,7 +10,7 @@ use coracle_object::{Map, Oddities, Qualified, Status, Text, Value};
 
 use crate::admission::Attempt;
 use crate::write::receive;
-use crate::{Served, Stored};
+use crate::{Inquiry, Served, Stored};
 
 pub(super) struct Subject<'a> {
     pub(super) attempt: &'a Attempt<'a>,
@@ -18,6 +18,8 @@ pub(super) struct Subject<'a> {
     pub(super) name: Text,
     /// The kind's other versions that have the endpoint.
     pub(super) equivalents: Vec<Arc<Served>>,
+    /// What expressions have asked of the `authorizer`.
+    pub(super) inquiry: Inquiry,
 }
 
 /// The object and the one that it replaces, in one version. One that is missing is null.
@@ -37,7 +39,7 @@ impl<'a> Subject<'a> {
         let catalog = attempt.registry.catalog();
         let equivalents =
             catalog.other_versions(request.served).filter(|other| other.endpoint(request.subresource()).is_some());
-        Self { attempt, name: name.into(), equivalents: equivalents.cloned().collect() }
+        Self { attempt, name: name.into(), equivalents: equivalents.cloned().collect(), inquiry: Inquiry::default() }
     }
 
     pub(super) fn is_namespace(&self) -> bool {

@@ -84,7 +84,11 @@ impl Webhook {
             let scene = Scene::new(subject, &shown);
             self.conditions.hold(&scene.with_authorizer(scene.bindings()))
         };
-        match if self.conditions.is_empty() { Ok(true) } else { holds() } {
+        match if self.conditions.is_empty() {
+            Ok(true)
+        } else {
+            subject.inquiry.settle(subject.attempt.registry, holds).await
+        } {
             Ok(true) => Ok((!self.is_skipped(subject)).then(|| subject.spell_out(shown))),
             Err(why) if !self.fails_open => Err(subject.attempt.forbid(object, why)),
             _ => Ok(None),

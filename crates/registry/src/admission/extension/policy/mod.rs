@@ -108,7 +108,9 @@ impl Hearing<'_> {
                     let (scene, namespace) = (Scene::new(subject, shown), namespace_object(subject)?);
                     for parameter in &parameters {
                         let parameter = parameter_kind.map(|kind| (parameter, &kind.type_));
-                        self.act_on(policy.judge(&scene, parameter, &namespace), binding);
+                        let judge = || policy.judge(&scene, parameter, &namespace);
+                        let verdict = subject.inquiry.settle(subject.attempt.registry, judge).await;
+                        self.act_on(verdict, binding);
                         // Each has a budget of its own, and there may be very many.
                         tokio::task::consume_budget().await;
                     }

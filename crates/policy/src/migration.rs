@@ -13,14 +13,19 @@ const MIGRATED: [(&str, &str, &str); 7] = [
     ("vsphereVolume", "kubernetes.io/vsphere-volume", "csi.vsphere.vmware.com"),
 ];
 
-pub(super) fn is_built_in(provisioner: &str) -> bool {
+pub fn is_built_in(provisioner: &str) -> bool {
     provisioner.starts_with("kubernetes.io/")
 }
 
-pub(super) fn successor_of(provisioner: &str) -> Option<&'static str> {
+pub fn successor_of(provisioner: &str) -> Option<&'static str> {
     MIGRATED.iter().find_map(|(_, name, driver)| (*name == provisioner).then_some(*driver))
 }
 
-pub(super) fn driver_for(volume: PersistentVolumeSpec<'_>) -> Option<&'static str> {
+pub fn driver_for(volume: PersistentVolumeSpec<'_>) -> Option<&'static str> {
     MIGRATED.iter().find_map(|(field, _, driver)| volume.as_map().contains_key(field).then_some(*driver))
+}
+
+/// The driver that mounts the volume, be it named or the successor of a built-in type. A pod's volume has the same fields.
+pub fn driver_of(volume: PersistentVolumeSpec<'_>) -> Option<&str> {
+    volume.csi().map(|csi| *csi.driver()).or_else(|| driver_for(volume))
 }

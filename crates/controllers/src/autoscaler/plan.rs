@@ -109,6 +109,7 @@ impl Verdict {
         let (size, told) =
             (self.choice.replicas, format!("New size: {}; reason: {}", self.choice.replicas, self.choice.why));
         if let Err(why) = outcome {
+            self.status.current_metrics().set(std::mem::take(&mut self.choice.metrics));
             self.warn("FailedRescale", &format!("{told}; error: {why}"));
             return self.state(
                 ABLE,
@@ -153,7 +154,7 @@ impl Verdict {
         };
         if let Some((event, reason, why)) = refusal {
             self.warn(event, &why);
-            return self.give_up(reason, why);
+            return self.give_up(reason, why, Vec::new());
         }
 
         let (autoscaler, fleet) =
@@ -175,14 +176,15 @@ impl Verdict {
         }
         let current = *fleet.scale.spec().replicas();
         let Some((replicas, name)) = most.filter(|(most, _)| first_failure.is_none() || *most >= current) else {
-            return first_failure.and_then(|(reason, why)| self.give_up(reason, why));
+            return first_failure.and_then(|(reason, why)| self.give_up(reason, why, metrics));
         };
         self.state(ACTIVE, true, "ValidMetricFound", format!("the size follows from {name}"));
         let why = if replicas > current { format!("{name} above target") } else { "All metrics below target".into() };
         Some(Choice { replicas: replicas.max(0), why, metrics })
     }
 
-    fn give_up(&mut self, reason: &'static str, why: String) -> Option<Choice> {
+    fn give_up(&mut self, reason: &'static str, why: String, metrics: Vec<MetricStatusDraft>) -> Option<Choice> {
+        self.status.current_metrics().set(metrics);
         self.warn("FailedComputeMetricsReplicas", &why);
         self.state(ACTIVE, false, reason, why);
         None

@@ -104,7 +104,7 @@ impl NodeLifecycle {
                     && [old.vitals.readiness, Readiness::Unknown].contains(&vitals.readiness)
             };
             let last_heard = old.as_ref().filter(is_unheard).map_or_else(|| self.clock.now(), |old| old.last_heard);
-            let are_pods_marked = old.is_some_and(|old| old.are_pods_marked) && vitals.readiness != Readiness::Ready;
+            let are_pods_marked = old.is_some_and(|old| old.are_pods_marked) && vitals.readiness == Readiness::Unknown;
             self.records.insert(name.into(), Record { vitals, last_heard, are_pods_marked });
         }
         queue.add(name.into());
@@ -118,9 +118,7 @@ impl NodeLifecycle {
         let (reason, what) = match (was, new.as_ref().map(|new| new.summary::<Vitals>().readiness)) {
             (None, Some(_)) => ("RegisteredNode", "has joined the cluster"),
             (Some(_), None) => ("RemovingNode", "has left the cluster"),
-            (Some(Readiness::Ready), Some(Readiness::NotReady | Readiness::Unknown)) => {
-                ("NodeNotReady", "is no longer ready")
-            }
+            (Some(Readiness::Ready), Some(Readiness::Unknown)) => ("NodeNotReady", "is no longer ready"),
             _ => return,
         };
         self.notices.push(Notice::normal(Node::TYPE, node, reason, format!("Node {} {what}", node.name())));
@@ -176,7 +174,8 @@ impl Controller for NodeLifecycle {
         if begins_eviction {
             self.zones.began_eviction(&record.vitals.zone, now);
         }
-        if matches!(record.vitals.readiness, Readiness::NotReady | Readiness::Unknown) && !record.are_pods_marked {
+        // A kubelet that says it is not ready still speaks for its pods.
+        if record.vitals.readiness == Readiness::Unknown && !record.are_pods_marked {
             record.are_pods_marked = true;
             self.pods.on_node(name).iter().for_each(|pod| plan::mark_not_ready(pod, now, &mut plan));
         }

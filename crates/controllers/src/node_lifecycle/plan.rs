@@ -3,6 +3,7 @@ use coracle_api::core::v1::{self, Node, NodeDraft, TaintDraft, shape::Pod};
 use coracle_control::{Action, Notice, Plan};
 use coracle_policy::placement::{Effect, Taint};
 use coracle_registry::Stored;
+use itertools::Itertools;
 use jiff::Timestamp;
 
 /// The type and status of a condition, and the `NoSchedule` taint that they bring.
@@ -109,12 +110,11 @@ fn lose_contact(node: &mut NodeDraft, now: Timestamp) {
 }
 
 fn repelling(node: Node<'_>) -> impl Iterator<Item = &'static str> {
-    let has = move |type_, status| {
-        node.status().conditions().of_type(type_).is_some_and(|condition| condition.status() == status)
-    };
-    let by_condition =
-        CONDITION_TAINTS.into_iter().filter_map(move |(type_, status, key)| has(type_, status).then_some(key));
-    by_condition.chain(node.spec().unschedulable().then_some(Taint::UNSCHEDULABLE))
+    let by_condition = node.status().conditions().iter().filter_map(|condition| {
+        let held = (*condition.type_(), *condition.status());
+        CONDITION_TAINTS.into_iter().find_map(|(type_, status, key)| ((type_, status) == held).then_some(key))
+    });
+    by_condition.unique().chain(node.spec().unschedulable().then_some(Taint::UNSCHEDULABLE))
 }
 
 fn is_ours(taint: v1::Taint<'_>) -> bool {

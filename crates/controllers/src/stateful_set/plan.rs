@@ -119,11 +119,12 @@ impl Members<'_> {
             Phase::Pending => drop(self.provide_claims(pod.name(), plan)),
             Phase::Running | Phase::Unknown => {}
         }
-        if let Some(update) = identity::relabel(pod, ordinal) {
+        let mut updates = identity::relabel(pod, ordinal).into_iter().chain(self.reassign_claims(pod, false));
+        if let Some(update) = updates.next() {
             let message = format!("Updated pod: {}", pod.name());
             plan.announce(update, Notice::normal(shape::StatefulSet::TYPE, self.stored, "SuccessfulUpdate", message));
         }
-        plan.actions.extend(self.reassign_claims(pod, false));
+        plan.actions.extend(updates);
     }
 
     /// Makes a pod's claims, or the pod once they are there. Says whether it could do either.

@@ -179,6 +179,11 @@ async fn a_metric_that_fails_lets_the_others_grow_the_target_but_not_shrink_it()
         (4, "SucceededGetScale FailedGetExternalMetric DesiredWithinRange")
     );
     assert_eq!(events(&world, "FailedGetExternalMetric"), ["failed to get external metric other: it is down"]);
+    let autoscaler = world.get::<Autoscaler>("a").unwrap();
+    let shown = autoscaler.view().status().current_metrics().iter().map(|metric| {
+        metric.external().and_then(|external| external.current().average_value().map(|value| value.to_string()))
+    });
+    assert_eq!(shown.collect_vec(), [Some("0".to_owned()), None]);
 }
 
 #[tokio::test]

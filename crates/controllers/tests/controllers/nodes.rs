@@ -117,3 +117,17 @@ async fn a_pod_goes_if_its_node_stays_away() {
     world.advance(1).await;
     assert_eq!([pod(&world, "early"), pod(&world, "orphan")], ["True", "gone"]);
 }
+
+#[tokio::test]
+async fn a_node_that_says_it_is_not_ready_is_tainted_but_still_speaks_for_its_pods() {
+    let world = World::new().await;
+    start(&world).await;
+    add_node(&world, "alive").await;
+    add_node(&world, "ailing").await;
+    add_ready_pod(&world, "p", "ailing").await;
+    world.edit_status::<Node>("ailing", |node| node.status().condition("Ready").status().set("False")).await;
+    pass(&world, 10, "alive").await;
+    assert_eq!([node(&world, "ailing"), pod(&world, "p")], ["False NoSchedule NoExecute", "True"]);
+    pass(&world, 50, "alive").await;
+    assert_eq!(pod(&world, "p"), "False");
+}

@@ -123,3 +123,10 @@ async fn random_edits_never_take_down_two_pods_at_once() {
         assert_eq!(images(&world), [image; 4].join(" "), "seed {seed}");
     }
 }
+
+#[tokio::test]
+async fn a_change_of_retention_policy_is_told_for_each_pod() {
+    let world = running(&format!("replicas: 2, {CLAIMS}")).await;
+    edit(&world, |web| web.spec().persistent_volume_claim_retention_policy().edit().when_deleted().set("Delete")).await;
+    assert_eq!(crate::events(&world, "SuccessfulUpdate"), ["Updated pod: web-0", "Updated pod: web-1"]);
+}

@@ -272,12 +272,14 @@ pub(crate) async fn start(
 /// Simulation stands in for kubelets, so it is not among the controllers that can be switched off.
 async fn simulate(registry: &Arc<Registry>, setting: &Setting<'_>) -> Result<Vec<BoxFuture<'static, ()>>, Error> {
     let nodes = setting.options.nodes;
-    tokio::try_join!(simulation::provision(registry, nodes), simulation::provide_storage_class(registry, nodes > 0))
+    tokio::try_join!(simulation::provision(registry, nodes), simulation::provide_storage_class(registry, nodes))
         .map_err(|status| Error::new(format_args!("cannot set up the simulated nodes: {status}")))?;
-    Ok(vec![
+    let late_class = (nodes == 0).then(|| run(simulation::LateStorageClass::new(registry), registry));
+    let always = [
         run(simulation::Nodes::new(registry), registry),
         run(simulation::Leases::new(registry), registry),
         run(simulation::Pods::new(registry).with_rules(setting.rules.clone()), registry),
         run(simulation::Disks::new(registry), registry),
-    ])
+    ];
+    Ok(always.into_iter().chain(late_class).collect())
 }

@@ -22,7 +22,7 @@ pub use node::{Leases, Nodes};
 pub use pod::Pods;
 pub use provision::{MAX_NODES, provision};
 pub use script::Rules;
-pub use storage::{Disks, provide_storage_class};
+pub use storage::{Disks, LateStorageClass, provide_storage_class};
 
 /// What stands where a container runtime's name would, in its version and in container IDs.
 const RUNTIME: &str = "coracle://";

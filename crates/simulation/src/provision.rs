@@ -56,8 +56,12 @@ fn differences(nodes: &[Stored<Node>], count: usize) -> (Vec<usize>, Vec<Stored<
     };
     let present: BTreeSet<_> = nodes.iter().filter_map(number).collect();
     let beyond = nodes.iter().filter(|node| number(node).is_some_and(|number| number > count));
-    let surplus = beyond.filter(|node| node.decode().view().metadata().annotations().contains_key(NUMBERED));
+    let surplus = beyond.filter(|node| is_numbered(node));
     ((1..=count).filter(|number| !present.contains(number)).collect(), surplus.cloned().collect())
+}
+
+pub(crate) fn is_numbered(node: &Stored<Node>) -> bool {
+    node.decode().view().metadata().annotations().contains_key(NUMBERED)
 }
 
 fn numbered_node(number: usize, ranges: &PodRanges, now: Timestamp) -> Option<NodeDraft> {

@@ -51,6 +51,17 @@ fn added_nodes_take_pods_that_can_be_measured_and_autoscaled() {
     assert_eq!(described, r#"{"cpu":"4","e.f/gpu":"2","ephemeral-storage":"512Gi","memory":"8Gi","pods":"9"}c"#);
     assert_eq!(home.kubectl("get resourceslices -o jsonpath={..cores.int}"), "7 7 7 7");
 
+    let selector = "{cel: {expression: \"device.attributes['g.h'].cores == 7\"}}";
+    let request = format!("{{name: r, exactly: {{deviceClassName: g.h, count: 2, selectors: [{selector}]}}}}");
+    let claim = format!("metadata: {{name: both}}\nspec: {{devices: {{requests: [{request}]}}}}");
+    home.write("claim.yaml", format!("apiVersion: resource.k8s.io/v1\nkind: ResourceClaim\n{claim}"));
+    home.kubectl("create -f claim.yaml");
+    let claims = r#"{"spec":{"resourceClaims":[{"name":"c","resourceClaimName":"both"}]}}"#;
+    home.kubectl(&format!("run user --image=other --overrides={claims}"));
+    home.kubectl("wait --for=condition=Ready pod/user --timeout=60s");
+    assert_eq!(home.kubectl("get resourceclaim both -o jsonpath={..results[*].device}"), "device-0 device-1");
+    assert_eq!(home.kubectl("get storageclasses -o name"), "storageclass.storage.k8s.io/standard\n");
+
     home.kubectl("create deployment web --image=app");
     home.kubectl("set resources deployment web --requests=cpu=100m");
     home.kubectl("rollout status deployment/web --timeout=60s");

@@ -14,7 +14,7 @@ use coracle_store::{Change, CollectionId};
 use foldhash::HashMap;
 use jiff::Timestamp;
 pub use lease::Leases;
-pub(crate) use registration::register;
+pub(crate) use registration::{is_registered, register};
 pub(crate) use status::{Machine, report};
 
 use crate::host::Host;
@@ -60,7 +60,8 @@ impl Controller for Nodes {
 
     fn plan(&mut self, name: &Text, now: Timestamp) -> Plan {
         let Some(stored) = self.nodes.get("", name) else { return Plan::default() };
-        let Some(range) = stored.summary::<Host>().running() else { return Plan::default() };
+        let host = stored.summary::<Host>();
+        let Some(range) = host.range.filter(|_| host.is_up) else { return Plan::default() };
         let old = stored.decode();
         let mut node = old.clone();
         register(&mut node, range);

@@ -1,28 +1,27 @@
-use std::net::IpAddr;
-
-use coracle_api::core::v1::NodeDraft;
+use coracle_api::core::v1::{Node, NodeDraft};
 use coracle_object::{Text, names};
 use coracle_volumes::annotations::CONTROLLER_ATTACHES;
 
 use crate::RUNTIME;
-use crate::host::PodRange;
+use crate::host::{PodRange, bits};
 
 pub(super) const OPERATING_SYSTEM: &str = "linux";
 pub(super) const ARCHITECTURE: &str = "amd64";
 const ZONES: [&str; 3] = ["sim-a", "sim-b", "sim-c"];
 
+pub(crate) fn is_registered(node: Node<'_>) -> bool {
+    node.status().node_info().container_runtime_version().starts_with(RUNTIME)
+}
+
 /// Gives a node the labels that it lacks. As with a kubelet, a label removed later does not come back.
 pub(crate) fn register(node: &mut NodeDraft, range: PodRange) {
-    if node.view().status().node_info().container_runtime_version().starts_with(RUNTIME) {
+    if is_registered(node.view()) {
         return;
     }
     node.metadata().annotations().insert(CONTROLLER_ATTACHES, "true");
     let name = Text::new(*node.view().metadata().name());
     // Ranges are given out in order, so zones go round in turn, from the first at 10.128.1.0/24.
-    let first = match range.0.addr() {
-        IpAddr::V4(address) => address.to_bits().into(),
-        IpAddr::V6(address) => address.to_bits(),
-    };
+    let first = bits(range.0.addr());
     let turn = first.unbounded_shr((range.0.max_prefix_len() - range.0.prefix_len()).into()) % ZONES.len() as u128;
     let labels = [
         ("beta.kubernetes.io/arch", ARCHITECTURE),

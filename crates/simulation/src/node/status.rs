@@ -1,12 +1,13 @@
 use coracle_api::core::v1::{Node, NodeAddressDraft, NodeDraft, NodeStatusDraft, NodeSystemInfoDraft};
 use coracle_object::quantity::Notation::{Binary, Decimal};
 use coracle_object::{Quantity, Text, ToText, text};
+use coracle_registry::{PodRanges, Summary};
 use jiff::Timestamp;
 
 use super::registration::{ARCHITECTURE, OPERATING_SYSTEM};
 use crate::RUNTIME;
 use crate::digest::digest_of;
-use crate::host::PodRange;
+use crate::host::{PodRange, in_each_family};
 
 /// The resources that a kubelet measures, and how much of each a node has unless it was made with another amount.
 const USUAL_CAPACITY: [(&str, Quantity); 4] = [
@@ -49,9 +50,9 @@ pub(crate) fn report(node: &mut NodeDraft, machine: &Machine, range: PodRange, n
             entry.address().set(address);
         })
     };
-    status
-        .addresses()
-        .set([address("InternalIP", range.node_address().to_smolstr()), address("Hostname", name.into())]);
+    let ranges = PodRanges::of(old.view()).0;
+    let internal = in_each_family(range.node_address(), &ranges).map(|ip| address("InternalIP", ip.to_smolstr()));
+    status.addresses().set(Vec::from_iter(internal.chain([address("Hostname", name.into())])));
     status.daemon_endpoints().kubelet_endpoint().port().set(10250);
     *status.node_info() = system(name);
     for [type_, holds, reason, message] in CONDITIONS {

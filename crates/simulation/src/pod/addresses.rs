@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use crate::host::PodRange;
 
 /// The most addresses of one range that are given out, however large it is.
-const MOST_PER_RANGE: usize = 1 << 16;
+const MOST_PER_RANGE: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct Addresses {

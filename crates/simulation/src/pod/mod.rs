@@ -1,6 +1,7 @@
 //! What a kubelet does for its pods.
 
 mod addresses;
+mod admission;
 mod config;
 mod container;
 mod containers;
@@ -13,6 +14,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use addresses::Addresses;
+use admission::Share;
 use config::Config;
 use coracle_api::Shape;
 use coracle_api::core::v1::shape::{Namespace, Node, Pod};
@@ -20,7 +22,7 @@ use coracle_api::core::v1::{self, Container};
 use coracle_control::Type;
 use coracle_control::{Action, Controller, Identity, Name, Notice, Outcome, Plan, Queue};
 use coracle_object::Text;
-use coracle_registry::{Objects, Registry, Stored};
+use coracle_registry::{Objects, PodRanges, Registry, Stored};
 use coracle_store::{Change, CollectionId, Revision};
 use foldhash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
@@ -48,6 +50,8 @@ pub struct Pods {
     started_at: Revision,
     /// The addresses that this round's plans hold until their writes are done.
     promised: HashMap<Name, IpAddr>,
+    /// The pods that this round's plans admit, until their writes are done.
+    admitting: HashSet<Name>,
     observed: Revision,
     /// Its own writes that need no second look, and are yet to be observed.
     written: HashSet<Revision>,
@@ -55,7 +59,7 @@ pub struct Pods {
 
 impl Pods {
     pub fn new(registry: &Arc<Registry>) -> Self {
-        let (rules, addresses, waiting, resizing, promised, written) = Default::default();
+        let (rules, addresses, waiting, resizing, promised, admitting, written) = Default::default();
         Self {
             pods: registry.objects(),
             nodes: registry.objects(),
@@ -69,6 +73,7 @@ impl Pods {
             started_at: 0,
             observed: 0,
             promised,
+            admitting,
             written,
         }
     }
@@ -83,7 +88,7 @@ impl Pods {
     }
 
     /// The address that the pod has, or a new one if it has none of its own.
-    fn address_for(&mut self, pod: &Stored<Pod>, name: &Name, range: PodRange) -> Option<IpAddr> {
+    fn address_for(&mut self, pod: &Stored<Pod>, name: &Name, node: &Stored<Node>, range: PodRange) -> Option<IpAddr> {
         if pod.selectable("spec.hostNetwork").is_some_and(|is_set| is_set == "true") {
             return Some(range.node_address());
         }
@@ -92,7 +97,8 @@ impl Pods {
         if own.is_some() || pod.is_being_deleted() {
             return own;
         }
-        let address = self.addresses.take(range, name)?;
+        let mut ranges = [range].into_iter().chain(node.summary::<Host>().may_overflow.then_some(PodRange::OVERFLOW));
+        let address = ranges.find_map(|range| self.addresses.take(range, name))?;
         self.promised.insert(name.clone(), address);
         Some(address)
     }
@@ -120,37 +126,53 @@ impl Pods {
     }
 
     /// `None` while another pod of the node is being resized.
-    fn room_for(&mut self, stored: &Stored<Pod>, pod: v1::Pod<'_>) -> Option<Room> {
+    fn room_for(&mut self, stored: &Stored<Pod>, pod: v1::Pod<'_>, node: &Stored<Node>) -> Option<Room> {
         if !resize::is_growing(pod) {
             return Some(Room::Enough);
         } else if let Some((_, others)) = self.resizing.get_mut(stored.node()) {
             others.push(Name::of(stored));
             return None;
         }
-        let (node, all) = (self.nodes.get("", stored.node())?.decode(), self.pods.on_node(stored.node()));
+        let (node, all) = (node.decode(), self.pods.on_node(stored.node()));
         let neighbours = all.iter().filter(|other| other.uid() != stored.uid() && !has_ended(other));
         let room = resize::room(pod, node.view(), neighbours.map(Stored::decode));
         self.resizing.extend((room == Room::Enough).then(|| (stored.node().into(), (Name::of(stored), Vec::new()))));
         Some(room)
     }
 
-    fn run(&mut self, stored: &Stored<Pod>, name: &Name, range: PodRange, now: Timestamp) -> Plan {
+    /// What to do in place of starting a pod that no scheduler has placed.
+    fn turn_away(&self, stored: &Stored<Pod>, pod: v1::Pod<'_>, node: &Stored<Node>, now: Timestamp) -> Option<Plan> {
+        let (node, all) = (node.decode(), self.pods.on_node(stored.node()));
+        let is_there =
+            |other: &&Stored<Pod>| other.summary::<Share>().is_admitted || self.admitting.contains(&Name::of(other));
+        let others = all.iter().filter(|other| !has_ended(other)).filter(is_there).map(Stored::summary::<Share>);
+        let refusal = admission::refusal(pod, node.view(), &Vec::from_iter(others))?;
+        Some(admission::refuse(stored, pod.to_draft(), &refusal, now))
+    }
+
+    fn run(&mut self, stored: &Stored<Pod>, name: &Name, node: &Stored<Node>, range: PodRange, now: Timestamp) -> Plan {
         let mut pod = stored.decode();
         let old = pod.clone();
         let (old, spec, is_leaving) = (old.view(), old.view().spec(), stored.is_being_deleted());
-        let Some(room) = self.room_for(stored, old) else { return Plan::default() };
+        if !is_leaving && !admission::is_admitted(old) {
+            if let Some(plan) = self.turn_away(stored, old, node, now) {
+                return plan;
+            }
+            self.admitting.insert(name.clone());
+        }
+        let Some(room) = self.room_for(stored, old, node) else { return Plan::default() };
         let images = spec.all_containers().map(|container| *container.image());
         let cues = Cues::gather(stored, Script::of_pod(old.metadata(), spec), images, &self.namespaces, &self.rules);
         let must_mount =
             old.status().pod_ip().is_empty() && cues.of_pod(|cues| cues.ignores_missing_config) != Some(true);
         let unmounted = must_mount.then(|| self.config.lack_in_volumes(&name.namespace, spec)).flatten();
-        let address = unmounted.is_none().then(|| self.address_for(stored, name, range)).flatten();
+        let address = unmounted.is_none().then(|| self.address_for(stored, name, node, range)).flatten();
 
         let lack_in_environment =
             &|container: Container<'_>| self.config.lack_in_environment(&name.namespace, container);
         let fraction = SignedDuration::from_nanos(now.subsec_nanosecond().into());
-        let scene =
-            Scene { now: now - fraction, host: range.node_address(), address, cues: &cues, room, lack_in_environment };
+        let (host, ranges) = (range.node_address(), node.summary::<PodRanges>().0.as_slice());
+        let scene = Scene { now: now - fraction, host, ranges, address, cues: &cues, room, lack_in_environment };
         let mut findings = status::report(&mut pod, &scene);
         findings.troubles.extend(cues.flaws().map(|flaw| ("InvalidSimulationAnnotation", flaw.clone())));
         if address.is_none() && !is_leaving {
@@ -215,14 +237,16 @@ impl Controller for Pods {
 
     fn plan(&mut self, name: &Name, now: Timestamp) -> Plan {
         let Some(stored) = self.pods.get(&name.namespace, &name.name) else { return Plan::default() };
-        let Some(range) = self.range_of(&stored) else { return Plan::default() };
+        let Some(node) = self.nodes.get("", stored.node()) else { return Plan::default() };
+        let Some(range) = node.summary::<Host>().running() else { return Plan::default() };
         if has_ended(&stored) {
             return remove(&stored).into_iter().collect();
         }
-        self.run(&stored, name, range, now)
+        self.run(&stored, name, &node, range, now)
     }
 
     fn finished(&mut self, name: &Name, outcomes: &[(Action, Outcome)], queue: &mut Queue<Name>) -> Vec<Notice> {
+        self.admitting.remove(name);
         // If the write went through, the pod is seen to hold the address before the next plan is made.
         if let Some(address) = self.promised.remove(name) {
             queue.extend(self.addresses.release(address));

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use coracle_api::core::v1::Container;
+use ipnet::IpNet;
 use jiff::Timestamp;
 
 use super::config::Lack;
@@ -14,6 +15,8 @@ pub(super) struct Scene<'a> {
     /// A whole second.
     pub(super) now: Timestamp,
     pub(super) host: IpAddr,
+    /// Its node's, one of each IP family.
+    pub(super) ranges: &'a [IpNet],
     /// No container starts without one.
     pub(super) address: Option<IpAddr>,
     pub(super) cues: &'a Cues,

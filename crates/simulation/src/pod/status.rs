@@ -10,6 +10,7 @@ use super::container::Order;
 use super::containers::{self, Progress};
 use super::resize::Room;
 use super::scene::{Findings, Scene};
+use crate::host::in_each_family;
 
 const OVERDUE: &str = "The pod ran for longer than its activeDeadlineSeconds";
 
@@ -31,9 +32,11 @@ pub(super) fn report(pod: &mut PodDraft, scene: &Scene<'_>) -> Findings {
     status.message().set(is_overdue.then_some(OVERDUE));
     status.observed_generation().set(old.metadata().generation());
     status.host_ip().set(host.to_smolstr());
-    status.host_ips().set([HostIPDraft::build(|entry| entry.ip().set(host.to_smolstr()))]);
+    let both = |address| in_each_family(address, scene.ranges).map(|address| address.to_smolstr());
+    status.host_ips().set(Vec::from_iter(both(host).map(|ip| HostIPDraft::build(|entry| entry.ip().set(ip)))));
     status.pod_ip().set(address.map(|address| address.to_smolstr()));
-    status.pod_ips().set(address.map(|address| [PodIPDraft::build(|entry| entry.ip().set(address.to_smolstr()))]));
+    let addresses = address.into_iter().flat_map(both).map(|ip| PodIPDraft::build(|entry| entry.ip().set(ip)));
+    status.pod_ips().set(Vec::from_iter(addresses));
     report_conditions(pod, old, &progress, address.is_some(), now);
     report_resize(pod, scene.room, now);
     findings.next_change.take_if(|_| pod.view().status().is_finished());

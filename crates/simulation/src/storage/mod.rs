@@ -3,7 +3,7 @@
 mod class;
 mod plan;
 
-pub use class::provide_storage_class;
+pub use class::{LateStorageClass, provide_storage_class};
 use coracle_api::core::v1::shape::{Node, PersistentVolume, PersistentVolumeClaim};
 use coracle_api::storage::v1::shape::{StorageClass, VolumeAttachment, VolumeAttributesClass};
 use coracle_control::{Controller, Identity, Name, Plan, Queue};

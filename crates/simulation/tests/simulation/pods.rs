@@ -1,6 +1,7 @@
 use coracle_api::core::v1::shape::{Node, Pod};
 use coracle_control::Action;
 use coracle_control::testing::World;
+use coracle_registry::{PodPools, Settings};
 use coracle_simulation::{Pods, provision};
 
 use crate::world_of;
@@ -119,4 +120,57 @@ async fn a_pod_that_is_given_the_address_of_another_gets_a_new_one() {
     copy.status().assign(world.get::<Pod>("a").unwrap().view().status());
     world.perform(Action::update_status(copy)).await.unwrap();
     assert_eq!(["a", "b"].map(|name| outline(&world, name)), ["Running True 10.128.1.2", "Running True 10.128.1.4"]);
+}
+
+#[tokio::test]
+async fn a_pod_that_names_a_node_which_it_does_not_fit_is_refused() {
+    let world = World::new().await;
+    provision(&world.registry, 1).await.unwrap();
+    let cases = [
+        ("a", "requests: {cpu: 20}", "", "Running "),
+        ("b", "requests: {cpu: 20}", "", "Failed OutOfcpu"),
+        ("c", "requests: {cpu: 12}", "", "Running "),
+        ("d", "requests: {memory: 1Ti}", "", "Failed OutOfmemory"),
+        ("e", "limits: {a.b/unheard-of: 1}", "", "Running "),
+        ("f", "", "nodeSelector: {a: b}", "Failed NodeAffinity"),
+    ];
+    for (name, resources, more, _) in cases {
+        let container = format!("{{name: c, image: i, resources: {{{resources}}}}}");
+        let spec = format!("{{nodeName: node-1, containers: [{container}], {more}}}");
+        world.create::<Pod>(&format!("{{metadata: {{name: {name}}}, spec: {spec}}}")).await;
+    }
+    // They are all judged in one round.
+    world.start(Pods::new(&world.registry)).await;
+    assert_eq!(outline(&world, "b"), "Pending");
+    world.advance(1).await;
+    for (name, .., expected) in cases {
+        let pod = world.get::<Pod>(name).unwrap();
+        assert_eq!(format!("{} {}", pod.view().status().phase(), pod.view().status().reason()), expected, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn a_node_with_two_ranges_and_its_pods_have_an_address_in_each() {
+    let pod_pools = PodPools::parse("10.0.0.0/16,fd00::/48", 24, 64).unwrap();
+    let world = World::with(Settings { pod_pools, ..Settings::default() }).await;
+    provision(&world.registry, 1).await.unwrap();
+    world.start(Pods::new(&world.registry)).await;
+    add_pod(&world, "p", "node-1", "").await;
+    let (pod, node) = (world.get::<Pod>("p").unwrap(), world.get::<Node>("node-1").unwrap());
+    let status = pod.view().status();
+    assert_eq!(Vec::from_iter(status.pod_ips().iter().map(|entry| *entry.ip())), ["10.0.1.2", "fd00:0:0:1::2"]);
+    assert_eq!(Vec::from_iter(status.host_ips().iter().map(|entry| *entry.ip())), ["10.0.1.1", "fd00:0:0:1::1"]);
+    let addresses = node.view().status().addresses().iter().map(|entry| *entry.address());
+    assert_eq!(Vec::from_iter(addresses), ["10.0.1.1", "fd00:0:0:1::1", "node-1"]);
+}
+
+#[tokio::test]
+async fn a_node_for_very_many_pods_has_addresses_beyond_its_range() {
+    let world = world_of(0).await;
+    let metadata = "{name: big, annotations: {coracle.sim/node: 'true'}}";
+    let rest = "spec: {podCIDR: 10.0.0.0/30}, status: {capacity: {pods: 254}}";
+    world.create::<Node>(&format!("{{metadata: {metadata}, {rest}}}")).await;
+    add_pod(&world, "a", "big", "").await;
+    add_pod(&world, "b", "big", "").await;
+    assert_eq!(["a", "b"].map(|name| outline(&world, name)), ["Running True 10.0.0.2", "Running True 240.0.0.2"]);
 }

@@ -2,7 +2,7 @@ use coracle_api::core::v1::shape::{Node, PersistentVolume, PersistentVolumeClaim
 use coracle_api::storage::v1::shape::{StorageClass, VolumeAttachment, VolumeAttributesClass};
 use coracle_control::testing::World;
 use coracle_controllers as controllers;
-use coracle_simulation::{Disks, provide_storage_class};
+use coracle_simulation::{Disks, LateStorageClass, provide_storage_class};
 
 use crate::world_of;
 
@@ -10,7 +10,7 @@ use crate::world_of;
 async fn a_claim_gets_a_volume_that_attaches_grows_and_goes() {
     let world = world_of(1).await;
     let registry = &world.registry;
-    provide_storage_class(registry, true).await.unwrap();
+    provide_storage_class(registry, 1).await.unwrap();
     world.start(Disks::new(registry)).await;
     world.start(controllers::volume_binder(registry)).await;
     world.start(controllers::volume_attachment(registry)).await;
@@ -50,8 +50,8 @@ async fn a_claim_gets_a_volume_that_attaches_grows_and_goes() {
 #[tokio::test]
 async fn the_class_is_there_only_if_it_is_wanted_and_no_other_is_the_default() {
     let world = World::new().await;
-    let after = async |is_wanted| {
-        provide_storage_class(&world.registry, is_wanted).await.unwrap();
+    let after = async |is_wanted: bool| {
+        provide_storage_class(&world.registry, is_wanted.into()).await.unwrap();
         world.get::<StorageClass>("standard").is_some()
     };
     assert_eq!(
@@ -65,4 +65,21 @@ async fn the_class_is_there_only_if_it_is_wanted_and_no_other_is_the_default() {
     assert!(!after(true).await);
     world.create::<StorageClass>("{metadata: {name: standard}, provisioner: a.b/c}").await;
     assert!(after(false).await);
+}
+
+#[tokio::test]
+async fn the_first_added_node_brings_the_class_and_keeps_it_through_a_restart() {
+    let world = world_of(0).await;
+    world.start(LateStorageClass::new(&world.registry)).await;
+    let has_class = || world.get::<StorageClass>("standard").is_some();
+    let simulated = |name: &str| format!("metadata: {{name: {name}, annotations: {{coracle.sim/node: 'true'}}}}");
+    world.create::<Node>("metadata: {name: real}").await;
+    assert!(!has_class());
+    world.create::<Node>(&simulated("a")).await;
+    assert!(has_class());
+    provide_storage_class(&world.registry, 0).await.unwrap();
+    assert!(has_class());
+    world.delete::<StorageClass>("standard", "{}").await;
+    world.create::<Node>(&simulated("b")).await;
+    assert!(!has_class());
 }

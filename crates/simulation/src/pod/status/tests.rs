@@ -9,7 +9,7 @@ const SPEC: &str =
 fn report_at(pod: &mut PodDraft, address: &str, second: i64) -> Option<i64> {
     let (now, host, address) = (Timestamp::constant(second, 0), [10, 0, 0, 1].into(), address.parse().ok());
     let (cues, room) = (&Cues::of(pod.view()), Room::Enough);
-    let scene = Scene { now, host, address, cues, room, lack_in_environment: &|_| None };
+    let scene = Scene { now, host, ranges: &[], address, cues, room, lack_in_environment: &|_| None };
     report(pod, &scene).next_change.map(Timestamp::as_second)
 }
 

@@ -20,8 +20,8 @@ pub(crate) struct Whereabouts {
 }
 
 impl Whereabouts {
-    /// Refuses a cluster that is not coracle's, since the current context may well be one that matters.
-    pub(crate) async fn connect(&self) -> Result<Client> {
+    /// A client for any Kubernetes cluster, and where that is.
+    pub(crate) async fn reach(&self) -> Result<(Client, http::Uri)> {
         let config = async {
             let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
             Config::from_custom_kubeconfig(
@@ -35,7 +35,12 @@ impl Whereabouts {
             .map_err(|why| anyhow!("cannot find the cluster: {why}; set KUBECONFIG or give --kubeconfig"))?;
         config.read_timeout = Some(REPLY_TIME);
         let url = config.cluster_url.clone();
-        let client = Client::try_from(config)?;
+        Ok((Client::try_from(config)?, url))
+    }
+
+    /// Refuses a cluster that is not coracle's, since the current context may well be one that matters.
+    pub(crate) async fn connect(&self) -> Result<Client> {
+        let (client, url) = self.reach().await?;
         let reply = client.send(http::Request::get("/coracle/v1/version").body(kube::client::Body::empty())?).await;
         match reply.map_err(plain).with_context(|| format!("cannot reach the cluster at {url}"))?.status() {
             status if status.is_success() => Ok(client),

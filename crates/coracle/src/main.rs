@@ -4,6 +4,8 @@ mod connect;
 mod kubeconfig;
 mod manifests;
 mod node;
+mod output;
+mod report;
 mod up;
 
 use std::io::Write;
@@ -23,13 +25,19 @@ enum Command {
     /// Change the nodes of a running cluster
     #[command(subcommand)]
     Node(node::Command),
+    /// Show any cluster's capacity, how its nodes are packed, and why pods are pending
+    Report(report::Options),
+    /// Find all that a cluster would say of manifests, without starting one
+    Check(manifests::check::Options),
+    /// Rewrite manifests from removed API versions to served ones
+    Convert(manifests::convert::Options),
 }
 
 fn main() -> ExitCode {
     let command = Command::parse();
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
     match run(command) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             let _ = writeln!(std::io::stderr(), "coracle: {error:#}");
             ExitCode::FAILURE
@@ -37,14 +45,21 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(command: Command) -> anyhow::Result<()> {
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Up(options) => complete(up::run(options)),
+        Command::Node(command) => complete(node::run(command)),
+        Command::Report(options) => complete(report::run(options)),
+        Command::Check(options) => manifests::check::run(options),
+        Command::Convert(options) => manifests::convert::run(options),
+    }
+}
+
+fn complete(task: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Runtime::new()?;
-    let result = match command {
-        Command::Up(options) => runtime.block_on(up::run(options)),
-        Command::Node(command) => runtime.block_on(node::run(command)),
-    };
+    let result = runtime.block_on(task);
     runtime.shutdown_background();
-    result
+    result.map(|()| ExitCode::SUCCESS)
 }
 
 /// Prints a line, unless no one is left to read it: a closed pipe is no reason to stop a cluster.

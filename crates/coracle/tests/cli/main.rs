@@ -2,11 +2,14 @@
 
 #![cfg(test)]
 
+mod check;
+mod convert;
 mod helm;
 mod kubectl;
 mod node;
 mod operators;
 mod python;
+mod report;
 mod up;
 
 use std::io::{BufRead, BufReader};
@@ -52,6 +55,16 @@ impl Home {
         let output = self.command(program).args(line.split_whitespace()).output().unwrap();
         assert!(output.status.success(), "{program} {line}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// The exit status of `coracle`, and what it prints to each stream.
+    fn coracle(&self, line: &str, input: &str) -> (i32, String, String) {
+        self.write(".input", input);
+        let mut command = self.command(env!("CARGO_BIN_EXE_coracle"));
+        let input = std::fs::File::open(self.path(".input")).unwrap();
+        let output = command.args(line.split_whitespace()).stdin(input).output().unwrap();
+        let [out, log] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
+        (output.status.code().unwrap(), out, log)
     }
 
     #[track_caller]

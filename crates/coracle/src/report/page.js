@@ -8,7 +8,7 @@
  * @typedef {{reason: string, message: string, requests: Record<string, number>, pods: string[][]}} Cause
  * @typedef {{placed: number, unscheduled: number, onMissingNodes: number, finished: number}} Counts
  * @typedef {{server: string, time: string, pods: Counts, resources: Record<string, Total>, zones: Zone[],
- *   nodes: Host[], causes: Cause[]}} Report
+ *   nodes: Host[], causes: Cause[]}} Data
  * @typedef {Node | string} Content
  */
 /**
@@ -18,7 +18,7 @@
 
 /** @type {(id: string) => HTMLInputElement} */
 const byId = (id) => /** @type {HTMLInputElement} */ (document.getElementById(id));
-/** @type {Report} */
+/** @type {Data} */
 const report = JSON.parse(byId("data").textContent ?? "");
 const USUAL = ["cpu", "memory", "pods"];
 const resources = [...new Set([...USUAL, ...Object.keys(report.resources)])].filter((name) => name in report.resources);
@@ -65,8 +65,14 @@ const zoneName = (zone) => zone || "No zone";
 /** @type {(load: Load, unscheduled?: number) => HTMLElement} */
 function bar({ requested, allocatable }, unscheduled = 0) {
   /** @type {(className: string, size: number) => HTMLElement} */
-  const part = (className, size) => styled(make("i", className), "width", `${Math.min(100, (100 * size) / allocatable || 0)}%`);
-  return make("div", "bar", part(requested > allocatable ? "over" : "requested", requested), part("unscheduled", unscheduled));
+  const part = (className, size) =>
+    styled(make("i", className), "width", `${Math.min(100, (100 * size) / allocatable || 0)}%`);
+  return make(
+    "div",
+    "bar",
+    part(requested > allocatable ? "over" : "requested", requested),
+    part("unscheduled", unscheduled),
+  );
 }
 
 /**
@@ -106,18 +112,24 @@ function drawTable(id, columns, rows) {
     return Object.assign(make("th", "", button), at === index && { ariaSort: sign > 0 ? "ascending" : "descending" });
   });
   const body = make("tbody");
-  const more = paged(body, sorted, 25, (row) => make("tr", "", ...columns.map((column) => make("td", "", column.cell(row)))));
+  const more = paged(body, sorted, 25, (row) =>
+    make("tr", "", ...columns.map((column) => make("td", "", column.cell(row)))),
+  );
   byId(id).replaceChildren(make("table", "", make("thead", "", make("tr", "", ...headings)), body), more);
 }
 
 /** @type {() => Column<Holder>[]} The usual resources, and the one that is chosen. */
 function packingColumns() {
-  return resources.filter((name) => USUAL.includes(name) || name === byId("resource").value).map((name) => ({
-    title: name,
-    rank: (holder) => share(holder.resources[name]),
-    cell: ({ resources: { [name]: load } }) =>
-      load ? make("div", "gauge", make("p", "", fraction(name, load), make("span", "muted", percent(load))), bar(load)) : "–",
-  }));
+  return resources
+    .filter((name) => USUAL.includes(name) || name === byId("resource").value)
+    .map((name) => ({
+      title: name,
+      rank: (holder) => share(holder.resources[name]),
+      cell: ({ resources: { [name]: load } }) =>
+        load
+          ? make("div", "gauge", make("p", "", fraction(name, load), make("span", "muted", percent(load))), bar(load))
+          : "–",
+    }));
 }
 
 function drawTiles() {
@@ -125,14 +137,30 @@ function drawTiles() {
   const [ready, cordoned] = [nodes.filter((node) => node.ready).length, nodes.filter((node) => node.cordoned).length];
   const pending = causes.reduce((sum, cause) => sum + cause.pods.length, 0);
   /** @type {(title: string, figure: string, detail: string, tone?: string) => HTMLElement} */
-  const tile = (title, figure, detail, tone) => make("div", "tile", title, make("b", tone, figure), make("p", "muted", detail));
+  const tile = (title, figure, detail, tone) =>
+    make("div", "tile", title, make("b", tone, figure), make("p", "muted", detail));
   const lost = pods.onMissingNodes ? `, ${numbers.format(pods.onMissingNodes)} on missing nodes` : "";
-  const requested = [["cpu", "CPU"], ["memory", "Memory"]].filter(([name]) => name in report.resources);
+  const requested = [
+    ["cpu", "CPU"],
+    ["memory", "Memory"],
+  ].filter(([name]) => name in report.resources);
   byId("tiles").append(
-    tile("Nodes ready", numbers.format(ready), `of ${numbers.format(nodes.length)}, ${cordoned} cordoned`, ready < nodes.length ? "bad" : ""),
+    tile(
+      "Nodes ready",
+      numbers.format(ready),
+      `of ${numbers.format(nodes.length)}, ${cordoned} cordoned`,
+      ready < nodes.length ? "bad" : "",
+    ),
     tile("Pods placed", numbers.format(pods.placed), `${numbers.format(pods.finished)} finished${lost}`),
-    tile("Pods pending", numbers.format(pending), `${numbers.format(pods.unscheduled)} with no node`, pending ? "warm" : ""),
-    ...requested.map(([name, title]) => tile(`${title} requested`, percent(report.resources[name]), fraction(name, report.resources[name]))),
+    tile(
+      "Pods pending",
+      numbers.format(pending),
+      `${numbers.format(pods.unscheduled)} with no node`,
+      pending ? "warm" : "",
+    ),
+    ...requested.map(([name, title]) =>
+      tile(`${title} requested`, percent(report.resources[name]), fraction(name, report.resources[name])),
+    ),
   );
 }
 
@@ -141,7 +169,12 @@ function drawCapacity() {
   const rows = resources.map((name) => {
     const total = report.resources[name];
     const amounts = [total.requested, total.allocatable, total.limits, total.largestFree, total.unscheduled];
-    const cells = [name, bar(total, total.unscheduled), make("b", "", percent(total)), ...amounts.map((number) => amount(name, number))];
+    const cells = [
+      name,
+      bar(total, total.unscheduled),
+      make("b", "", percent(total)),
+      ...amounts.map((number) => amount(name, number)),
+    ];
     return make("tr", "", ...cells.map((cell) => make("td", "", cell)));
   });
   byId("capacity").append(make("table", "", make("tr", "", ...titles.map((title) => make("th", "", title))), ...rows));
@@ -149,16 +182,24 @@ function drawCapacity() {
 
 /** @type {(cause: Cause) => HTMLElement} */
 function causeDetails({ reason, message, requests, pods }) {
-  const asked = Object.entries(requests).map(([name, number]) => `${name} ${amount(name, number)}`).join(", ");
+  const asked = Object.entries(requests)
+    .map(([name, number]) => `${name} ${amount(name, number)}`)
+    .join(", ");
   const example = pods[0].slice(0, 2).join("/") + (pods.length > 1 ? " and others" : "");
   const about = make("span", "muted", example + (asked && `, asking for ${asked}`));
   const heading = [make("b", "", counted(pods.length, "pod")), make("b", "warm", reason), about];
   const details = make("details", "", make("summary", "", ...heading, make("p", "", message)));
-  details.addEventListener("toggle", () => {
-    const list = make("ul");
-    const more = paged(list, pods, 200, ([namespace, name, node]) => make("li", "", `${namespace}/${name}`, node && ` on ${node}`));
-    details.append(make("div", "", list, more));
-  }, { once: true });
+  details.addEventListener(
+    "toggle",
+    () => {
+      const list = make("ul");
+      const more = paged(list, pods, 200, ([namespace, name, node]) =>
+        make("li", "", `${namespace}/${name}`, node && ` on ${node}`),
+      );
+      details.append(make("div", "", list, more));
+    },
+    { once: true },
+  );
   return details;
 }
 
@@ -171,9 +212,15 @@ function matcher(filter) {
 function drawPending() {
   const matches = matcher("pod-filter");
   const narrowed = report.causes.map((cause) =>
-    matches(`${cause.reason} ${cause.message}`) ? cause : { ...cause, pods: cause.pods.filter((pod) => matches(pod.join("/"))) });
+    matches(`${cause.reason} ${cause.message}`)
+      ? cause
+      : { ...cause, pods: cause.pods.filter((pod) => matches(pod.join("/"))) },
+  );
   const [causes, list] = [narrowed.filter((cause) => cause.pods.length), make("div")];
-  byId("pending").replaceChildren(list, causes.length ? paged(list, causes, 8, causeDetails) : make("p", "muted", "None."));
+  byId("pending").replaceChildren(
+    list,
+    causes.length ? paged(list, causes, 8, causeDetails) : make("p", "muted", "None."),
+  );
 }
 
 /** @type {(percent: number) => HTMLElement} */
@@ -183,11 +230,17 @@ const shaded = (percent) => styled(make("i", "shaded"), "--share", `${Math.min(1
 function drawHistogram(shares) {
   const counts = Array(10).fill(0);
   shares.forEach((percent) => counts[Math.min(9, Math.floor(percent / 10))]++);
-  byId("histogram").replaceChildren(...counts.map((count, tenth) => {
-    const column = styled(shaded(10 * tenth + 5), "height", `${(9 * count) / Math.max(1, ...counts)}rem`);
-    const title = `${counted(count, "node")} from ${10 * tenth}% ${tenth < 9 ? `to ${10 * tenth + 9}%` : "up"}`;
-    return Object.assign(make("div", "", count ? String(count) : "", column, make("span", "muted", `${10 * tenth}+`)), { title });
-  }));
+  byId("histogram").replaceChildren(
+    ...counts.map((count, tenth) => {
+      const height = count && Math.max(0.15, (9 * count) / Math.max(...counts));
+      const column = styled(shaded(10 * tenth + 5), "height", `${height}rem`);
+      const title = `${counted(count, "node")} from ${10 * tenth}% ${tenth < 9 ? `to ${10 * tenth + 9}%` : "up"}`;
+      return Object.assign(
+        make("div", "", count ? String(count) : "", column, make("span", "muted", `${10 * tenth}+`)),
+        { title },
+      );
+    }),
+  );
 }
 
 /** @type {(resource: string, nodes: Host[]) => void} */
@@ -207,12 +260,18 @@ function drawMap(resource, nodes) {
   };
   const byZone = Map.groupBy(nodes, (node) => node.zone);
   const side = Math.max(7, Math.min(32, Math.floor(Math.sqrt(110_000 / nodes.length))));
-  styled(byId("map"), "--cell", `${side}px`).replaceChildren(...report.zones.flatMap(({ name, resources }) => {
-    const members = byZone.get(name);
-    if (!members) return [];
-    const summary = make("span", "muted", ` ${counted(members.length, "node")}, ${percent(resources[resource])} requested`);
-    return [make("p", "", make("b", "", zoneName(name)), summary), make("div", "cells", ...members.map(cell))];
-  }));
+  styled(byId("map"), "--cell", `${side}px`).replaceChildren(
+    ...report.zones.flatMap(({ name, resources }) => {
+      const members = byZone.get(name);
+      if (!members) return [];
+      const summary = make(
+        "span",
+        "muted",
+        ` ${counted(members.length, "node")}, ${percent(resources[resource])} requested`,
+      );
+      return [make("p", "", make("b", "", zoneName(name)), summary), make("div", "cells", ...members.map(cell))];
+    }),
+  );
 }
 
 function drawNodes() {
@@ -220,9 +279,17 @@ function drawNodes() {
   const nodes = report.nodes.filter((node) => matches([node.name, node.zone, state(node), ...node.taints].join(" ")));
   /** @type {Column<Host>[]} */
   const columns = [
-    { title: "Node", rank: (node) => node.name, cell: (node) => make("div", "", node.name, make("small", "", node.taints.join(", "))) },
+    {
+      title: "Node",
+      rank: (node) => node.name,
+      cell: (node) => make("div", "", node.name, make("small", "", node.taints.join(", "))),
+    },
     { title: "Zone", rank: (node) => node.zone, cell: (node) => node.zone || "–" },
-    { title: "State", rank: state, cell: (node) => make("span", !node.ready ? "bad" : node.cordoned ? "warm" : "", state(node)) },
+    {
+      title: "State",
+      rank: state,
+      cell: (node) => make("span", !node.ready ? "bad" : node.cordoned ? "warm" : "", state(node)),
+    },
   ];
   drawTable("nodes", [...columns, ...packingColumns()], nodes);
 }

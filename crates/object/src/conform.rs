@@ -128,7 +128,7 @@ impl Conformer<'_> {
 }
 
 fn scalar(value: &Value, schema: &Schema) -> Result<Value, String> {
-    let moment = |text: &str, precision| Ok(time::canonical(text, precision).map_err(|e| e.to_string())?.into());
+    let moment = |text: &str, precision| time::canonical(text, precision).map_err(|e| e.to_string());
     let amount = |text: &str| Ok(quantity::canonical(text).map_err(|e| format!("{text:?} {e}"))?.into());
     match (schema, value) {
         (Schema::Bool, Value::Bool(_))

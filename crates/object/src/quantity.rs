@@ -192,7 +192,8 @@ impl fmt::Display for Quantity {
         };
         match self.notation {
             _ if self.is_zero() => f.write_str("0"),
-            Notation::Binary if self.is_whole() && self.nanos.unsigned_abs() >= 1024 * NANO as u128 => {
+            // With no suffix it would read back as decimal, and then be spelled another way.
+            Notation::Binary if self.nanos % (1024 * NANO) == 0 => {
                 let (number, times) = reduce(self.nanos / NANO, 1024, BINARY_SUFFIXES.len() - 1);
                 write!(f, "{number}{}", BINARY_SUFFIXES[times])
             }
@@ -295,6 +296,8 @@ mod tests {
             ("1024Mi", "1Gi"),
             ("1.5Gi", "1536Mi"),
             ("0.5Ki", "512"),
+            ("1.5Ki", "1536"),
+            ("937.5Ki", "960k"),
             ("0.0001Ki", "102400u"),
             ("1000", "1k"),
             ("1000m", "1"),
@@ -334,6 +337,7 @@ mod tests {
             let nanos = (random.i128(-99_999..99_999) << random.u8(..30)) * 10_i128.pow(random.u32(..13));
             let quantity = Quantity::from_nanos(nanos, notation);
             assert_eq!(quantity.to_string().parse(), Ok(quantity));
+            assert_eq!(canonical(&quantity.to_string()), Ok(quantity.to_smolstr()));
         }
     }
 

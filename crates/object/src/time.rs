@@ -3,7 +3,7 @@
 use jiff::civil::DateTime;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::Text;
+use crate::{Text, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Precision {
@@ -32,19 +32,23 @@ pub fn parse(text: &str) -> Option<Timestamp> {
     read(text).map(|since| Timestamp::from_duration(since).unwrap_or(Timestamp::MAX))
 }
 
-/// The one spelling of a time that a client sent, or `None` if it is the unset time.
-pub(crate) fn canonical(text: &str, precision: Precision) -> Result<Option<Text>, ParseError> {
+/// The one spelling of a time that a client sent, or null if it is the unset time.
+pub(crate) fn canonical(text: &str, precision: Precision) -> Result<Value, ParseError> {
     let digits = text.get(20..).map_or(0, |rest| rest.bytes().take_while(u8::is_ascii_digit).count());
     let (fits, form) = match precision {
         Precision::Second => (true, "2006-01-02T15:04:05Z"),
         Precision::Microsecond => (digits == 6, "2006-01-02T15:04:05.000000Z"),
     };
-    match read(text).filter(|_| fits) {
-        Some(UNSET) => Some(None),
-        Some(since) => spell(since, precision).map(Some),
-        None => None,
-    }
-    .ok_or_else(|| ParseError(text.into(), form))
+    read(text)
+        .filter(|_| fits)
+        .and_then(|since| value_of(since, precision))
+        .ok_or_else(|| ParseError(text.into(), form))
+}
+
+/// Null if what `precision` keeps of it is the unset time, and `None` if it cannot be spelled.
+pub(crate) fn value_of(since: SinceEpoch, precision: Precision) -> Option<Value> {
+    let step = if precision == Precision::Second { SinceEpoch::from_secs(1) } else { SinceEpoch::from_micros(1) };
+    if (UNSET..UNSET + step).contains(&since) { Some(Value::Null) } else { spell(since, precision).map(Value::Text) }
 }
 
 /// Reads RFC 3339. jiff reads much more of ISO 8601 than the API allows, so the frame is checked here.
@@ -77,7 +81,7 @@ fn read_offset(offset: &str) -> Option<i64> {
 }
 
 /// `None` outside the years 0 to 9999, which RFC 3339 cannot spell.
-pub(crate) fn spell(since: SinceEpoch, precision: Precision) -> Option<Text> {
+fn spell(since: SinceEpoch, precision: Precision) -> Option<Text> {
     let time = EPOCH.checked_add(since).ok().filter(|time| time.year() >= 0)?;
     // Digits go straight into place: a list of pods prints tens of thousands of times.
     let mut text = *b"0000-00-00T00:00:00.000000Z";
@@ -113,8 +117,9 @@ mod tests {
             ("1969-12-31T23:59:59-00:00", Some("1969-12-31T23:59:59Z")),
             ("9999-12-31T23:59:59Z", Some("9999-12-31T23:59:59Z")),
             ("0001-01-01T00:00:00Z", None),
+            ("0001-01-01T01:00:00.5+01:00", None),
         ] {
-            assert_eq!(canonical(text, Precision::Second).unwrap().as_deref(), want);
+            assert_eq!(canonical(text, Precision::Second).unwrap().as_str(), want);
         }
     }
 
@@ -139,8 +144,8 @@ mod tests {
 
     #[test]
     fn a_micro_time_has_exactly_six_digits() {
-        let read = |text| canonical(text, Precision::Microsecond).ok().flatten();
-        assert_eq!(read("2025-01-02T03:04:05.000006+01:00").as_deref(), Some("2025-01-02T02:04:05.000006Z"));
+        let read = |text| canonical(text, Precision::Microsecond).ok();
+        assert_eq!(read("2025-01-02T03:04:05.000006+01:00"), Some("2025-01-02T02:04:05.000006Z".into()));
         assert_eq!(read("2025-01-02T03:04:05Z"), None);
         assert_eq!(read("2025-01-02T03:04:05.123Z"), None);
     }

@@ -1,9 +1,10 @@
 //! Seeded round trips over the whole schema, and the cases where JSON and protobuf differ.
 
+use coracle_api::apiextensions::v1::shape::JSONSchemaProps;
 use coracle_api::apps::v1::shape::StatefulSetSpec;
-use coracle_api::core::v1::shape::{Pod, Secret, Service};
+use coracle_api::core::v1::shape::{Pod, PodCondition, Secret, Service};
 use coracle_api::{Draft, RECORDS, Shape};
-use coracle_object::protobuf::{self, Source};
+use coracle_object::protobuf::{self, DecodeError, Source};
 use coracle_object::schema::{Link, Record};
 use coracle_object::{Map, Oddities, Schema, Value, conform_record, json, map, yaml};
 use fastrand::Rng;
@@ -109,6 +110,27 @@ fn json_prints_what_go_would_and_in_its_order() {
         r#"{"metadata":{},"spec":{"ports":[{"port":0,"targetPort":0}]},"status":{"loadBalancer":{}}}"#
     );
     assert_eq!(served::<Secret>("data: {a: \"AQ\\nID\", b: null}"), r#"{"metadata":{},"data":{"a":"AQID","b":""}}"#);
+}
+
+#[test]
+fn what_would_read_back_as_nothing_is_stored_as_nothing() {
+    assert_eq!(served::<JSONSchemaProps>("items: []"), "{}");
+    assert_eq!(served::<PodCondition>("lastProbeTime: '0001-01-01T00:00:00.5Z'"), served::<PodCondition>("{}"));
+
+    let start_of_year_one = b"\x1a\x0b\x08\x80\x92\xb8\xc3\x98\xfe\xff\xff\xff\x01";
+    assert_eq!(protobuf::decode(start_of_year_one, PodCondition::RECORD, Source::Client), Ok(Map::new()));
+}
+
+#[test]
+fn no_message_nests_without_limit_even_from_the_store() {
+    let nested = |depth| {
+        let schema = (1..depth).fold(Map::new(), |inner, _| map! { "not": inner });
+        protobuf::to_vec(&schema, JSONSchemaProps::RECORD)
+    };
+    for (depth, want) in [(coracle_object::MAX_DEPTH, None), (250, Some(DecodeError::TooDeep))] {
+        assert_eq!(protobuf::decode(&nested(depth), JSONSchemaProps::RECORD, Source::Store).err(), want);
+        assert_eq!(json::transcode(&nested(depth), JSONSchemaProps::RECORD, None, &mut Vec::new()).err(), want);
+    }
 }
 
 #[test]

@@ -61,12 +61,23 @@ impl Claims<'_> {
         let owned = self.owned.and_then(|owned| owned.get(step));
         let owned = owned.filter(|owned| owned.is_member || is_declared || !was_applied);
         if is_applied && owned.is_none() {
-            return Ok(None);
+            return Ok((is_declared && is_unclaimable(shape, value)).then(|| value.clone()));
         }
         if former.below.is_empty() {
             return Ok(Some(value.clone()));
         }
         let below = Claims { former: &former.below, owned: owned.map(|owned| &owned.below), was_applied };
         below.prune(shape, value).map(Some)
+    }
+}
+
+/// Whether it holds only empty lists. Applying those claims nothing, so it can be wanted and yet have no owner.
+fn is_unclaimable(shape: Shape<'_>, value: &Value) -> bool {
+    match (shape, value) {
+        (Shape::List(_), Value::List(items)) => items.is_empty(),
+        (Shape::Record(_), Value::Map(map)) if !map.is_empty() => map
+            .iter()
+            .all(|(key, value)| shape.declares(key) && shape.under(key).is_some_and(|it| is_unclaimable(it, value))),
+        _ => false,
     }
 }

@@ -40,6 +40,13 @@ fn force_takes_what_is_contested_from_every_owner() {
 }
 
 #[test]
+fn what_holds_only_an_empty_list_is_not_pruned() {
+    let mut pod = Story::of::<Pod>();
+    pod.apply("one", "{spec: {resources: {}}}").apply("one", "{spec: {hostPID: true, resources: {claims: []}}}");
+    pod.has("spec.resources", "{claims: []}").is_owned(&["one spec{hostPID}"]);
+}
+
+#[test]
 fn zeros_nulls_and_empty_maps_are_claimed_but_empty_lists_are_not() {
     let mut pod = Story::of::<Pod>();
     pod.apply("one", "{metadata: {labels: {}, finalizers: []}, spec: {hostPID: false, nodeName: null, volumes: null}}");

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::write::{enclose, write_bool, write_float, write_int, write_text, write_utf8};
 use crate::protobuf::wire::{self, Datum, Reader};
-use crate::protobuf::{Content, DecodeError, Layout, TypeMeta};
+use crate::protobuf::{Content, DecodeError, Layout, MAX_STORED_DEPTH, TypeMeta};
 use crate::schema::{Absence, Field, Record, Schema};
 use crate::time::Precision;
 
@@ -27,13 +27,14 @@ pub fn transcode(
             write_text(api_version, out);
         }
     }
-    Transcoder { out, found: Vec::with_capacity(192) }.members(message, record, &record.layout)?;
+    Transcoder { out, depth: 1, found: Vec::with_capacity(192) }.members(message, record, &record.layout)?;
     enclose(start, *b"{}", out);
     Ok(())
 }
 
 struct Transcoder<'a> {
     out: &'a mut Vec<u8>,
+    depth: usize,
     /// For each member of each message that is open, the bytes that hold it. JSON's order is not protobuf's.
     found: Vec<(u32, u32)>,
 }
@@ -157,9 +158,12 @@ impl Transcoder<'_> {
                 [] => self.out.extend_from_slice(b"null"),
                 raw => self.out.extend_from_slice(raw),
             },
+            Schema::Record(_) if self.depth == MAX_STORED_DEPTH => return Err(DecodeError::TooDeep),
             Schema::Record(record) => {
                 let start = self.out.len();
+                self.depth += 1;
                 self.members(datum.bytes()?, record, &record.layout)?;
+                self.depth -= 1;
                 enclose(start, *b"{}", self.out);
             }
             Schema::List(list) => match datum.bytes()? {

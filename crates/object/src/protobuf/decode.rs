@@ -2,7 +2,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::wire::{self, Datum, Reader};
-use super::{Content, DecodeError, Layout};
+use super::{Content, DecodeError, Layout, MAX_STORED_DEPTH};
 use crate::schema::{Either, Link, Record, Schema};
 use crate::time::Precision;
 use crate::{MAX_DEPTH, Map, Text, Value, json, quantity};
@@ -31,13 +31,14 @@ struct Decoder {
 impl Decoder {
     fn record(&mut self, message: &[u8], record: &'static Record) -> Result<Map, DecodeError> {
         // In JSON a record may sit in a list or a map, which is a level of its own.
-        self.depth += 2;
-        if self.depth > MAX_DEPTH && self.source == Source::Client {
+        let most = if self.source == Source::Client { MAX_DEPTH / 2 } else { MAX_STORED_DEPTH };
+        self.depth += 1;
+        if self.depth > most {
             return Err(DecodeError::TooDeep);
         }
         let base = self.found.len();
         self.members(message, record, &record.layout)?;
-        self.depth -= 2;
+        self.depth -= 1;
 
         self.found[base..].sort_by_key(|found| found.0);
         let (mut present, mut values) = (0, Vec::with_capacity((self.found.len() - base).min(record.fields.len())));

@@ -35,6 +35,8 @@ fn members(map: &Map, record: &Record, layout: &Layout, out: &mut Vec<u8>) {
 fn field(number: u32, field: &Field, value: Option<&Value>, out: &mut Vec<u8>) {
     match (&field.schema, value) {
         (_, None | Some(Value::Null)) if !field.absence.is_zero() => {}
+        // Its message would be empty, and read back as nothing at all.
+        (Schema::Either(_), Some(Value::List(items))) if items.is_empty() => {}
         (Schema::List(list), _) if !list.boxed => items(number, &list.items, value.unwrap_or(&Value::Null), out),
         (Schema::Map(map), _) => {
             for (key, value) in value.and_then(Value::as_map).into_iter().flat_map(Map::iter) {

@@ -9,6 +9,9 @@ pub use decode::{Source, decode};
 pub use encode::{encode, to_vec};
 pub use envelope::{MAGIC, TypeMeta, unwrap, wrap_prefix, wrap_suffix};
 
+/// How deep the records of a stored message may nest: all that a request can hold, and room for defaults below that.
+pub(crate) const MAX_STORED_DEPTH: usize = crate::MAX_DEPTH + 16;
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
     #[error("the protobuf message ends too soon")]

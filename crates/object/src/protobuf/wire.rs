@@ -139,7 +139,7 @@ pub(crate) fn time(message: &[u8], precision: Precision) -> Result<Value, Decode
     let nanos = if precision == Precision::Microsecond { reader.varint_of(2)? as i32 } else { 0 };
     let since =
         SignedDuration::from_secs(reader.varint_of(1)? as i64).checked_add(SignedDuration::from_nanos(nanos.into()));
-    since.and_then(|since| time::spell(since, precision)).map(Value::Text).ok_or(DecodeError::BadValue("time"))
+    since.and_then(|since| time::value_of(since, precision)).ok_or(DecodeError::BadValue("time"))
 }
 
 pub(crate) fn int_or_text(message: &[u8]) -> Result<Value, DecodeError> {

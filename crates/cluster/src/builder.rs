@@ -12,7 +12,7 @@ use coracle_registry::{
 };
 use coracle_server::{Aggregator, Server, Tls};
 use coracle_simulation::{Answers, MAX_NODES, Rules};
-use coracle_store::{Embedded, Folder, Memory, Store};
+use coracle_store::{Embedded, Encryption, Folder, Memory, Store};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
@@ -25,6 +25,7 @@ use crate::{Cluster, Error, kubeconfig};
 #[must_use]
 pub struct Builder {
     data_dir: Option<PathBuf>,
+    encryption_provider_config: Option<PathBuf>,
     listen: SocketAddr,
     token_auth_file: Option<PathBuf>,
     simulation_rules: Option<PathBuf>,
@@ -47,6 +48,7 @@ impl Default for Builder {
     fn default() -> Self {
         Self {
             data_dir: None,
+            encryption_provider_config: None,
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             token_auth_file: None,
             simulation_rules: None,
@@ -71,6 +73,11 @@ impl Builder {
     /// Keeps the cluster in this folder, and takes up the one that is already there.
     pub fn data_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { data_dir: Some(folder.into()), ..self }
+    }
+
+    /// Encrypts what the data folder holds, as this `EncryptionConfiguration` says. The file is read at the start.
+    pub fn encryption_provider_config(self, file: impl Into<PathBuf>) -> Self {
+        Self { encryption_provider_config: Some(file.into()), ..self }
     }
 
     /// Port 0 picks a free one.
@@ -183,9 +190,11 @@ impl Builder {
                 .map_err(Error::new)?;
         let tokens = self.token_auth_file.as_deref().map(read_tokens).transpose()?.unwrap_or_default();
         let rules = Arc::new(self.simulation_rules.as_deref().map(read_rules).transpose()?.unwrap_or_default());
+        let encryption =
+            self.encryption_provider_config.as_deref().map(read_encryption).transpose()?.unwrap_or_default();
         let (listener, address) = listen(self.listen).await?;
         let (data_dir, is_rehearsal) = (self.data_dir.clone(), self.is_rehearsal);
-        let (keys, store) = tokio::task::spawn_blocking(move || open(data_dir.as_deref(), is_rehearsal))
+        let (keys, store) = tokio::task::spawn_blocking(move || open(data_dir.as_deref(), encryption, is_rehearsal))
             .await
             .map_err(Error::new)??;
 
@@ -254,6 +263,11 @@ fn read_rules(file: &Path) -> Result<Rules, Error> {
         .map_err(|cause| Error::new(format_args!("the rules file {}, {cause}", file.display())))
 }
 
+fn read_encryption(file: &Path) -> Result<Encryption, Error> {
+    Encryption::parse(&read("encryption configuration", file, 1)?)
+        .map_err(|cause| Error::new(format_args!("the encryption configuration {}: {cause}", file.display())))
+}
+
 fn read(what: &str, file: &Path, most_mebibytes: u64) -> Result<Vec<u8>, Error> {
     let (mut text, limit, name) = (Vec::new(), most_mebibytes << 20, file.display());
     File::open(file)
@@ -283,13 +297,13 @@ async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Error>
     Ok((listener, SocketAddr::new(host, port)))
 }
 
-fn open(data_dir: Option<&Path>, is_rehearsal: bool) -> Result<(Keys, Store), Error> {
+fn open(data_dir: Option<&Path>, encryption: Encryption, is_rehearsal: bool) -> Result<(Keys, Store), Error> {
     let folder =
         data_dir.filter(|path| !is_rehearsal || path.exists()).map(Folder::lock).transpose().map_err(Error::new)?;
     let Some(folder) = folder.filter(|folder| !is_rehearsal || !folder.is_new()) else {
         return Ok((Keys::generate()?, Store::open(Memory).map_err(Error::new)?));
     };
-    let (keys, backend) = (Keys::kept_in(&folder)?, Embedded::open(Arc::new(folder)).map_err(Error::new)?);
+    let (keys, backend) = (Keys::kept_in(&folder)?, Embedded::open(Arc::new(folder), encryption).map_err(Error::new)?);
     let store = if is_rehearsal { Store::open(backend.untouched()) } else { Store::open(backend) };
     Ok((keys, store.map_err(Error::new)?))
 }

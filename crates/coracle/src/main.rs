@@ -1,6 +1,7 @@
 //! The `coracle` command.
 
 mod connect;
+mod encryption;
 mod kubeconfig;
 mod manifests;
 mod node;

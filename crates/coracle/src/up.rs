@@ -9,7 +9,7 @@ use coracle_cluster::Cluster;
 use jiff::SignedDuration;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{kubeconfig, manifests, say};
+use crate::{encryption, kubeconfig, manifests, say};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -19,6 +19,8 @@ pub(crate) struct Options {
     /// Keep nothing on disk: the cluster is gone when it stops
     #[arg(long, conflicts_with = "data_dir")]
     ephemeral: bool,
+    #[command(flatten)]
+    encryption: encryption::Flags,
     /// Serve the API here; port 0 picks a free one
     #[arg(long, value_name = "ADDR:PORT", default_value = "127.0.0.1:6443")]
     listen: SocketAddr,
@@ -120,6 +122,7 @@ async fn start_and_serve(options: &Options, running: &mut Option<Cluster>) -> Re
         .disable_admission_plugins(options.disable_admission_plugins.join(","))
         .node_monitor_grace_period(options.node_monitor_grace_period);
     builder = options.service_address.iter().fold(builder, |builder, entry| builder.service_address(entry));
+    builder = options.encryption.apply_to(builder)?;
     if let Some(folder) = &data_dir {
         builder = builder.data_dir(folder);
     }

@@ -6,6 +6,7 @@
 mod backend;
 mod census;
 mod embedded;
+mod encryption;
 mod header;
 mod history;
 mod object;
@@ -15,9 +16,10 @@ mod state;
 mod store;
 mod watch;
 
-pub use backend::{Backend, BackendError, Found, Memory, Mutation};
+pub use backend::{Backend, BackendError, Found, Kept, Memory, Mutation};
 pub use census::Census;
-pub use embedded::{Embedded, Folder, OpenError};
+pub use embedded::{Embedded, Folder, OpenError, Table, TableError};
+pub use encryption::{Decrypted, Encryption, KeyError};
 pub use header::{Header, HeaderParts, Owner};
 pub use history::Change;
 pub use object::{CollectionId, Object};

@@ -12,6 +12,7 @@ pub struct CollectionId(pub(crate) u32);
 /// One revision of an object. It never changes, and all who read it share it. It dereferences to its header.
 pub struct Object {
     pub(crate) revision: Revision,
+    pub(crate) is_stale: bool,
     collection: CollectionId,
     header: Header,
     body: Box<[u8]>,
@@ -25,7 +26,7 @@ struct Memos(OnceLock<Box<(Box<dyn Any + Send + Sync>, Memos)>>);
 impl Object {
     /// An object that has no revision until it is written.
     pub fn new(collection: CollectionId, header: Header, body: &[u8]) -> Self {
-        Self { revision: 0, collection, header, body: body.into(), memos: Memos::default() }
+        Self { revision: 0, is_stale: false, collection, header, body: body.into(), memos: Memos::default() }
     }
 
     /// For an object that stands in for a stored one, as the result of a dry run does.
@@ -35,6 +36,11 @@ impl Object {
 
     pub fn revision(&self) -> Revision {
         self.revision
+    }
+
+    /// Whether it was stored under a key that no longer writes. It is then worth writing even if it has not changed.
+    pub fn is_stale(&self) -> bool {
+        self.is_stale
     }
 
     pub fn collection(&self) -> CollectionId {

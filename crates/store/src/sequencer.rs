@@ -108,9 +108,16 @@ pub(crate) fn run(queue: &Queue, state: &RwLock<State>, mut backend: Box<dyn Bac
         let mut saved = Ok(());
         if !mutations.is_empty() {
             saved = backend.commit(&mutations);
-            let mut state = state.write();
-            state.has_last_sync_failed = saved.is_err();
-            accepted().filter(|_| saved.is_ok()).for_each(|write| state.publish(write.id, write.change.clone()));
+            let had_failed = {
+                let mut state = state.write();
+                accepted().filter(|_| saved.is_ok()).for_each(|write| state.publish(write.id, write.change.clone()));
+                std::mem::replace(&mut state.has_last_sync_failed, saved.is_err())
+            };
+            match (&saved, had_failed) {
+                (Err(cause), false) => tracing::error!("writes cannot be saved, and are refused: {cause}"),
+                (Ok(()), true) => tracing::info!("writes are saved again"),
+                _ => {}
+            }
         }
         // A refusal waits for the sync too, since it may rest on another write of this batch.
         for (verdict, reply) in verdicts.into_iter().zip(replies) {
@@ -150,7 +157,6 @@ fn judge(writes: Vec<Write>, state: &State) -> Vec<Option<Accepted>> {
 impl Accepted {
     fn mutation(&self) -> Mutation<'_> {
         let Change { revision, old, new } = &self.change;
-        let supersedes = old.as_ref().map(|old| old.revision());
-        Mutation { collection: &self.collection, revision: *revision, supersedes, object: new.as_deref() }
+        Mutation { collection: &self.collection, revision: *revision, supersedes: old.as_ref(), object: new.as_deref() }
     }
 }

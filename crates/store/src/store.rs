@@ -39,9 +39,10 @@ impl Store {
 
     pub fn open(mut backend: impl Backend) -> Result<Self, BackendError> {
         let mut state = State::default();
-        let revision = backend.load(&mut |collection, revision, header, body| {
-            let object = Object::new(state.collection_named(collection), header, body);
-            state.restore(object.with_revision(revision));
+        let revision = backend.load(&mut |kept| {
+            let mut object = Object::new(state.collection_named(kept.collection), kept.header, kept.body);
+            (object.revision, object.is_stale) = (kept.revision, kept.is_stale);
+            state.restore(object);
         })?;
         state.open_at(revision);
 

@@ -10,6 +10,7 @@ mod peer;
 mod protocol;
 mod simulation;
 mod skipped;
+mod storage;
 mod surface;
 mod webhooks;
 

@@ -113,6 +113,8 @@ fn whatever_stops_a_start_is_one_sentence_and_makes_no_folder() {
         ("--token-auth-file", "tokens.csv", "tokens.csv, line 1: "),
         ("--token-auth-file", "/dev/zero", "larger than the limit of 16 MiB"),
         ("--kubeconfig", "/dev/zero", "holds things that coracle did not write"),
+        ("--encryption-provider-config", "tokens.csv", "tokens.csv: the document must be a map"),
+        ("--encryption-provider-config-automatic-reload", "--nodes=0", "is not supported: restart coracle"),
         ("--apply", "binding.yaml", "a Binding is not stored"),
         ("--apply", "two.json", "two.json, document 2, line 4: "),
         ("--apply", "absent.yaml", "cannot read absent.yaml"),

@@ -94,7 +94,7 @@ impl Registry {
         object: &mut Map,
     ) -> Result<Option<Arc<Object>>, Status> {
         let encoded = self.encode_within_limit(request, object).await?;
-        if encoded.body() == stored.body() {
+        if encoded.body() == stored.body() && !stored.is_stale() {
             Ok(Some(stored.clone()))
         } else if request.is_dry_run {
             Ok(Some(Arc::new(encoded.with_revision(stored.revision()))))

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use coracle_registry::Settings;
-use coracle_store::{Backend, BackendError, Embedded, Folder, Found, Mutation, Revision, Store};
+use coracle_store::{Backend, BackendError, Embedded, Encryption, Folder, Found, Mutation, Revision, Store};
 use tempfile::TempDir;
 
 use crate::Api;
@@ -32,7 +32,8 @@ impl Disk {
     pub(crate) async fn start(&self, settings: Settings) -> Api {
         self.meter.syncs.store(0, SeqCst);
         self.meter.limit.store(usize::MAX, SeqCst);
-        let backend = Embedded::open(Arc::new(Folder::lock(self.folder.path()).unwrap())).unwrap();
+        let backend =
+            Embedded::open(Arc::new(Folder::lock(self.folder.path()).unwrap()), Encryption::default()).unwrap();
         Api::over(Store::open(Metered(backend, self.meter.clone())).unwrap(), settings).await
     }
 

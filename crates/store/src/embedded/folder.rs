@@ -32,7 +32,9 @@ pub enum OpenError {
 
 impl Folder {
     /// The version of all that a folder holds. Raise it, and migrate, for any change that an older release would misread.
-    pub const FORMAT: u32 = 1;
+    pub const FORMAT: u32 = 2;
+    /// A folder has this one until it is first given keys, so that releases which cannot decrypt still open it.
+    pub(super) const PLAIN_FORMAT: u32 = 1;
 
     /// Makes the folder if there is none.
     pub fn lock(path: &Path) -> Result<Self, OpenError> {
@@ -69,9 +71,9 @@ impl Folder {
             read => read.map_err(|cause| self.unusable(cause))?,
         };
         match String::from_utf8_lossy(&format).trim().parse() {
-            Ok(Self::FORMAT) if has_database => Ok(false),
-            Ok(Self::FORMAT) if self.unfinished_database().exists() => Ok(true),
-            Ok(Self::FORMAT) => Err(self.damaged("its file `objects.redb` is missing")),
+            Ok(1..=Self::FORMAT) if has_database => Ok(false),
+            Ok(1..=Self::FORMAT) if self.unfinished_database().exists() => Ok(true),
+            Ok(1..=Self::FORMAT) => Err(self.damaged("its file `objects.redb` is missing")),
             Ok(found) if found > Self::FORMAT => Err(OpenError::Newer { path: self.path.clone(), found }),
             _ => Err(self.damaged("its file `format` does not hold a format version")),
         }
@@ -112,8 +114,8 @@ impl Folder {
         self.file("objects.redb.new")
     }
 
-    pub(super) fn write_format(&self) -> io::Result<()> {
-        self.write("format", format!("{}\n", Self::FORMAT).as_bytes())
+    pub(super) fn write_format(&self, format: u32) -> io::Result<()> {
+        self.write("format", format!("{format}\n").as_bytes())
     }
 
     pub(super) fn sync(&self) -> io::Result<()> {

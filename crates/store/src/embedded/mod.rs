@@ -1,42 +1,41 @@
-//! The default backend: one redb table, in which each live object is kept under its revision.
-//!
-//! Revisions only grow, so every write lands at the end of the tree and a batch fills whole pages. The last key is
-//! also the last revision used: a delete that comes last leaves an empty marker there.
+//! The default backend: a [`Table`] in a data [`Folder`].
 
+mod careful;
 mod folder;
+mod record;
 mod staged;
+mod table;
 
 use std::fs::{self, File};
+use std::io;
 use std::sync::Arc;
 
 pub use folder::{Folder, OpenError};
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
-use staged::StagedFile;
+use redb::backends::FileBackend;
+pub use table::{Table, TableError};
 
-use crate::{Backend, BackendError, Found, Header, Mutation, Revision};
+use crate::{Backend, BackendError, Encryption, Found, Mutation, Revision};
 
-const OBJECTS: TableDefinition<'_, Revision, &[u8]> = TableDefinition::new("objects");
-
-/// Reads are served from memory, so the cache need only hold the pages that a batch passes through.
-const CACHE_BYTES: usize = 1 << 20;
+/// The file that says which keys the database has been written with. There is none until there are keys.
+const OUTLINE: &str = "encryption";
 
 pub struct Embedded {
-    database: Database,
-    file: StagedFile,
-    marker: Option<Revision>,
+    table: Table,
     folder: Arc<Folder>,
 }
 
 impl Embedded {
-    /// Nothing in the folder is changed until all of it has been read and found whole.
-    pub fn open(folder: Arc<Folder>) -> Result<Self, OpenError> {
-        if folder.is_new() {
-            return Self::create(folder.clone()).map_err(|cause| folder.unusable(cause));
-        }
-        let file =
-            File::options().read(true).write(true).open(folder.database()).map_err(|cause| folder.unusable(cause))?;
-        let embedded = Self::over(file, folder.clone());
-        embedded.map_err(|cause| folder.damaged(cause))
+    /// Nothing in the folder is changed until all of it has been read, decrypted and found whole.
+    pub fn open(folder: Arc<Folder>, encryption: Encryption) -> Result<Self, OpenError> {
+        let table = if folder.is_new() {
+            install(&folder, Folder::PLAIN_FORMAT, |file| Table::create(file, encryption))
+                .map_err(|cause| folder.unusable(cause))?
+        } else {
+            let file = File::options().read(true).write(true).open(folder.database());
+            Table::open(FileBackend::new(file.map_err(|cause| folder.unusable(cause))?), encryption)
+                .map_err(|cause| folder.damaged(cause))?
+        };
+        Ok(Self { table, folder })
     }
 
     /// A backend that gives what this one holds, and keeps nothing: not a byte of the folder changes.
@@ -44,72 +43,54 @@ impl Embedded {
         Untouched(self)
     }
 
-    fn over(file: File, folder: Arc<Folder>) -> Result<Self, redb::Error> {
-        let file = StagedFile::new(file)?;
-        let mut builder = Database::builder();
-        builder.set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true);
-        Ok(Self { database: builder.create_with_backend(file.clone())?, file, marker: None, folder })
+    fn read(&mut self, found: &mut Found<'_>) -> Result<Revision, BackendError> {
+        self.table.read(found).map_err(|cause| match cause {
+            TableError::Engine(cause) => BackendError::new(self.folder.damaged(cause)),
+            TableError::Key(cause) => BackendError::new(self.folder.unusable(cause)),
+        })
     }
 
-    /// The database is made under another name, so that a crash leaves either all of it or none.
-    fn create(folder: Arc<Folder>) -> Result<Self, redb::Error> {
-        let mut embedded = Self::over(Folder::create_private(&folder.unfinished_database())?, folder.clone())?;
-        embedded.file.release()?;
-        embedded.save(&[Mutation { collection: "", revision: 1, supersedes: None, object: None }])?;
-        folder.write_format()?;
-        fs::rename(folder.unfinished_database(), folder.database())?;
-        folder.sync()?;
-        Ok(embedded)
-    }
-
-    fn read(&mut self, found: &mut Found<'_>) -> Result<Revision, redb::Error> {
-        let mut last = None;
-        for entry in self.database.begin_read()?.open_table(OBJECTS)?.iter()? {
-            let (key, value) = entry?;
-            let (revision, record) = (*last.insert(key.value()), value.value());
-            self.marker = record.is_empty().then_some(revision);
-            if self.marker.is_none() {
-                let unreadable = || redb::Error::Corrupted(format!("revision {revision} cannot be read"));
-                let (collection, header, body) = decode(record).ok_or_else(unreadable)?;
-                found(collection, revision, header, body);
-            }
+    /// Free pages keep what they held, plain or under a retired key. So when the keys change, the file is made anew.
+    fn make_writable(&mut self) -> Result<(), TableError> {
+        let outline = self.table.encryption().outline();
+        let known = match fs::read(self.folder.file(OUTLINE)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            read => read?,
+        };
+        if known == outline.as_bytes() {
+            return self.table.release();
         }
-        last.ok_or_else(|| redb::Error::Corrupted("it holds no revision".into()))
+        let copy = install(&self.folder, Folder::FORMAT, |file| self.table.copy_to(file));
+        self.table = copy.inspect_err(|_| {
+            // Most likely the disk is full, and half a copy would keep it so.
+            let _ = fs::remove_file(self.folder.unfinished_database());
+        })?;
+        Ok(self.folder.write(OUTLINE, outline.as_bytes())?)
     }
+}
 
-    fn save(&mut self, batch: &[Mutation<'_>]) -> Result<(), redb::Error> {
-        let (transaction, mut record) = (self.database.begin_write()?, Vec::new());
-        let marker = batch.last().filter(|last| last.object.is_none()).map(|last| last.revision);
-        {
-            let mut table = transaction.open_table(OBJECTS)?;
-            for mutation in batch {
-                if let Some(superseded) = mutation.supersedes {
-                    table.remove(superseded)?;
-                }
-                if mutation.object.is_some() || Some(mutation.revision) == marker {
-                    encode(mutation, &mut record);
-                    table.insert(mutation.revision, &record[..])?;
-                }
-            }
-            if let Some(old_marker) = self.marker {
-                table.remove(old_marker)?;
-            }
-        }
-        transaction.commit()?;
-        self.marker = marker;
-        Ok(())
-    }
+/// A database is made under another name, so that a crash leaves either all of it or none.
+fn install(
+    folder: &Folder,
+    format: u32,
+    make: impl FnOnce(FileBackend) -> Result<Table, TableError>,
+) -> Result<Table, TableError> {
+    let table = make(FileBackend::new(Folder::create_private(&folder.unfinished_database())?))?;
+    folder.write_format(format)?;
+    fs::rename(folder.unfinished_database(), folder.database())?;
+    folder.sync()?;
+    Ok(table)
 }
 
 impl Backend for Embedded {
     fn load(&mut self, found: &mut Found<'_>) -> Result<Revision, BackendError> {
-        let revision = self.read(found).map_err(|cause| BackendError(self.folder.damaged(cause).to_string()))?;
-        self.file.release().map_err(|cause| BackendError(self.folder.unusable(cause).to_string()))?;
+        let revision = self.read(found)?;
+        self.make_writable().map_err(|cause| BackendError::new(self.folder.unusable(cause)))?;
         Ok(revision)
     }
 
     fn commit(&mut self, batch: &[Mutation<'_>]) -> Result<(), BackendError> {
-        self.save(batch).map_err(|cause| BackendError(cause.to_string()))
+        self.table.commit(batch)
     }
 }
 
@@ -117,26 +98,10 @@ struct Untouched(Embedded);
 
 impl Backend for Untouched {
     fn load(&mut self, found: &mut Found<'_>) -> Result<Revision, BackendError> {
-        self.0.read(found).map_err(|cause| BackendError(self.0.folder.damaged(cause).to_string()))
+        self.0.read(found)
     }
 
     fn commit(&mut self, _: &[Mutation<'_>]) -> Result<(), BackendError> {
         Ok(())
     }
-}
-
-/// Part of the data format: the collection's name, a zero byte, the header, then the body.
-fn encode(mutation: &Mutation<'_>, record: &mut Vec<u8>) {
-    record.clear();
-    if let Some(object) = mutation.object {
-        record.extend(mutation.collection.bytes().chain([0]));
-        object.write(record);
-        record.extend_from_slice(object.body());
-    }
-}
-
-fn decode(record: &[u8]) -> Option<(&str, Header, &[u8])> {
-    let end = record.iter().position(|byte| *byte == 0)?;
-    let mut rest = &record[end + 1..];
-    Some((str::from_utf8(&record[..end]).ok()?, Header::read(&mut rest)?, rest))
 }

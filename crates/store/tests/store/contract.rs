@@ -36,6 +36,7 @@ contract! {
     a_watch_resumes_and_hears_only_its_topic,
     history_and_slow_watchers_are_bounded_but_a_pinned_snapshot_stays,
     closing_ends_watches_and_refuses_writes,
+    concurrent_reads_writes_and_watches_are_linearizable,
 }
 
 async fn a_write_needs_the_object_to_be_as_it_expects(store: Store) {
@@ -154,4 +155,8 @@ async fn closing_ends_watches_and_refuses_writes(store: Store) {
     assert_eq!(heard(&mut watch), [2]);
     assert_eq!(watch.next().await.err(), Some(WatchEnded::Closed));
     assert_eq!(store.write(Write::Create(object(maps, "a/y", b""))).await.unwrap_err(), WriteError::Closed);
+}
+
+async fn concurrent_reads_writes_and_watches_are_linearizable(store: Store) {
+    assert_eq!(crate::linearizable::assert_linearizable(&store), 0);
 }

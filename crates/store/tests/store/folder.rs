@@ -1,12 +1,11 @@
 //! A folder that cannot be used is named as such, and left as it was.
 
-use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use tempfile::TempDir;
 
-use crate::{object, open, put};
+use crate::{contents, object, open, put};
 
 async fn filled() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
@@ -15,14 +14,6 @@ async fn filled() -> TempDir {
         put(&store, object(store.collection("maps"), &format!("a/{n:02}"), &[n; 2000])).await;
     }
     folder
-}
-
-fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    fs::read_dir(folder)
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .map(|path| (path.clone(), fs::read(path).unwrap()))
-        .collect()
 }
 
 /// The refusal, if there is one.
@@ -51,7 +42,7 @@ async fn a_folder_in_use_is_refused() {
 #[tokio::test]
 async fn missing_emptied_and_newer_files_are_refused() {
     for (file, content, phrase) in [
-        ("format", Some("2\n"), "has format 2"),
+        ("format", Some("3\n"), "has format 3"),
         ("format", Some("junk"), "is damaged"),
         ("format", None, "is damaged"),
         ("objects.redb", None, "is damaged"),

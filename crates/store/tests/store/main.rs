@@ -1,13 +1,19 @@
 #![cfg(test)]
 
 mod contract;
+mod disk;
 mod durability;
+mod encryption;
+mod faults;
 mod folder;
+mod linearizable;
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use coracle_store::{CollectionId, Embedded, Folder, Header, HeaderParts, Object, Store, Write};
+use coracle_store::{CollectionId, Embedded, Encryption, Folder, Header, HeaderParts, Object, Store, Write};
 
 fn object(collection: CollectionId, key: &str, body: &[u8]) -> Object {
     let (namespace, name) = key.split_once('/').unwrap();
@@ -28,7 +34,19 @@ fn keys<'a>(objects: impl IntoIterator<Item = &'a Arc<Object>>) -> Vec<String> {
 }
 
 fn open(path: &Path) -> Result<Store, String> {
+    open_with(path, Encryption::default())
+}
+
+fn open_with(path: &Path, encryption: Encryption) -> Result<Store, String> {
     let folder = Folder::lock(path).map_err(|error| error.to_string())?;
-    let backend = Embedded::open(Arc::new(folder)).map_err(|error| error.to_string())?;
+    let backend = Embedded::open(Arc::new(folder), encryption).map_err(|error| error.to_string())?;
     Store::open(backend).map_err(|error| error.to_string())
+}
+
+fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .map(|path| (path.clone(), fs::read(path).unwrap()))
+        .collect()
 }

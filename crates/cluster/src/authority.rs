@@ -38,6 +38,12 @@ impl Issued {
     }
 }
 
+/// The certificates in PEM.
+pub(crate) fn bundle(certificates: &[CertificateDer<'_>]) -> String {
+    let style = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    certificates.iter().map(|der| pem::encode_config(&pem::Pem::new("CERTIFICATE", der.to_vec()), style)).collect()
+}
+
 pub(crate) fn failed(cause: impl std::fmt::Display) -> Error {
     Error::new(format_args!("cannot make a certificate: {cause}"))
 }

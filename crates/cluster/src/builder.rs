@@ -1,5 +1,4 @@
-use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,7 +7,6 @@ use std::time::Duration;
 use coracle_clock::Clock;
 use coracle_registry::{
     AdmissionPlugins, Authorities, CallError, Capacity, PodPools, Registry, ServiceAddresses, Settings, StaticTokens,
-    Tokens,
 };
 use coracle_server::{Aggregator, Server, Tls};
 use coracle_simulation::{Answers, MAX_NODES, Rules};
@@ -16,9 +14,12 @@ use coracle_store::{Embedded, Encryption, Folder, Memory, Store};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
+use crate::access::Credentials;
 use crate::components::{self, Selection, Setting};
+use crate::files::read;
 use crate::keys::Keys;
-use crate::{Cluster, Error, kubeconfig};
+use crate::renewal::Certificates;
+use crate::{Access, Cluster, Error};
 
 /// Chooses how a [`Cluster`] is to run.
 #[derive(Clone, Debug)]
@@ -28,6 +29,7 @@ pub struct Builder {
     encryption_provider_config: Option<PathBuf>,
     listen: SocketAddr,
     token_auth_file: Option<PathBuf>,
+    access: Access,
     simulation_rules: Option<PathBuf>,
     controllers: String,
     service_ranges: Option<String>,
@@ -51,6 +53,7 @@ impl Default for Builder {
             encryption_provider_config: None,
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             token_auth_file: None,
+            access: Access::default(),
             simulation_rules: None,
             controllers: "*".to_owned(),
             service_ranges: None,
@@ -158,6 +161,11 @@ impl Builder {
         Self { token_auth_file: Some(file.into()), ..self }
     }
 
+    /// The other ways in, and who decides what those who get in may do.
+    pub fn access(self, access: Access) -> Self {
+        Self { access, ..self }
+    }
+
     /// How long a node may be silent before it counts as unreachable. The default is 50 seconds.
     pub fn node_monitor_grace_period(self, period: Duration) -> Self {
         Self { node_monitor_grace_period: period, ..self }
@@ -188,7 +196,10 @@ impl Builder {
         let admission_plugins =
             AdmissionPlugins::choose(&self.enabled_plugins.join(","), &self.disabled_plugins.join(","))
                 .map_err(Error::new)?;
-        let tokens = self.token_auth_file.as_deref().map(read_tokens).transpose()?.unwrap_or_default();
+        let fixed = self.token_auth_file.as_deref().map(read_tokens).transpose()?.unwrap_or_default();
+        let Credentials { mut tokens, anonymous, mut client_authorities, front_proxy: outer_proxy } =
+            self.access.credentials(fixed)?;
+        let authorizers = self.access.authorizers()?;
         let rules = Arc::new(self.simulation_rules.as_deref().map(read_rules).transpose()?.unwrap_or_default());
         let encryption =
             self.encryption_provider_config.as_deref().map(read_encryption).transpose()?.unwrap_or_default();
@@ -199,9 +210,13 @@ impl Builder {
             .map_err(Error::new)??;
 
         let Keys { authority, for_tokens } = keys;
+        if let Some(key) = tokens.accounts.key.take().or(for_tokens) {
+            tokens.accounts.key = key.into();
+        }
+        client_authorities.insert(0, authority.certificate_der()?);
         let front_proxy = authority.for_front_proxy()?;
         let authorities = Authorities {
-            clients: authority.certificate_pem.clone(),
+            clients: crate::authority::bundle(&client_authorities),
             front_proxy: front_proxy.certificate_pem.clone(),
         };
         let client = Arc::new(coracle_outbound::Client::new(move || {
@@ -210,8 +225,8 @@ impl Builder {
         }));
         let settings = Settings {
             api_port: address.port(),
-            tokens: Arc::new(Tokens::new(tokens, for_tokens)),
-            authorizers: Settings::default().authorizers,
+            tokens: Arc::new(tokens),
+            authorizers,
             has_controllers: selection.has_controllers(),
             has_scheduler: selection.has("scheduler"),
             service_ranges: service_ranges.unwrap_or_default(),
@@ -225,27 +240,27 @@ impl Builder {
             is_rehearsal: self.is_rehearsal,
             simulator: Some(Arc::new(Answers { rules: rules.clone() })),
         };
-        let service_addresses = settings.service_ranges.api_addresses();
-        let serving = authority.issue_for_server(service_addresses.chain([address.ip()]))?;
-        let tls = Tls::new(vec![serving.certificate_der()], serving.key_der(), authority.certificate_der()?)
-            .map_err(Error::new)?;
-        let url = format!("https://{address}");
-        let kubeconfig = kubeconfig::render(&url, &authority, &authority.issue_for_administrator()?);
+        let (url, own_addresses) =
+            (format!("https://{address}"), settings.service_ranges.api_addresses().chain([address.ip()]));
+        let certificates = Certificates::issue(&authority, &url, own_addresses.collect())?;
+        let tls = Tls::new(certificates.serving.clone(), client_authorities, outer_proxy).map_err(Error::new)?;
+        let kubeconfig = certificates.kubeconfig.clone();
 
         let registry = Registry::new(store, Clock::running(), settings);
         registry
             .bootstrap()
             .await
             .map_err(|status| Error::new(format_args!("cannot make the cluster's first objects: {status}")))?;
-        let aggregator = Aggregator::new(&registry, client);
+        let aggregator = Aggregator::new(&registry, client.clone());
         let setting = Setting { options: &self, authority: &authority, rules: &rules, aggregator: &aggregator };
         let mut components = components::start(&registry, &selection, &setting).await?;
         if !self.is_rehearsal {
             components.spawn(coracle_server::monitor(aggregator.clone()));
+            components.spawn(certificates.keep_fresh(authority, client, registry.clock().clone()));
         }
         let (stop, stopped) = watch::channel(false);
         let server = tokio::spawn(coracle_server::serve(
-            Server { registry: registry.clone(), aggregator, tls },
+            Server { registry: registry.clone(), aggregator, tls, anonymous },
             listener,
             stopped,
         ));
@@ -266,17 +281,6 @@ fn read_rules(file: &Path) -> Result<Rules, Error> {
 fn read_encryption(file: &Path) -> Result<Encryption, Error> {
     Encryption::parse(&read("encryption configuration", file, 1)?)
         .map_err(|cause| Error::new(format_args!("the encryption configuration {}: {cause}", file.display())))
-}
-
-fn read(what: &str, file: &Path, most_mebibytes: u64) -> Result<Vec<u8>, Error> {
-    let (mut text, limit, name) = (Vec::new(), most_mebibytes << 20, file.display());
-    File::open(file)
-        .and_then(|opened| opened.take(limit + 1).read_to_end(&mut text))
-        .map_err(|cause| Error::new(format_args!("cannot read the {what} {name}: {cause}")))?;
-    if text.len() as u64 > limit {
-        return Err(Error::new(format_args!("the {what} {name} is larger than the limit of {most_mebibytes} MiB")));
-    }
-    Ok(text)
 }
 
 /// Also gives the address that a client on this machine should dial.

@@ -30,6 +30,9 @@ pub(crate) struct Setting<'a> {
     pub(crate) aggregator: &'a Arc<Aggregator>,
 }
 
+/// As upstream's does, `*` leaves these out.
+const ONLY_BY_NAME: [&str; 2] = ["bootstrap-signer-controller", "token-cleaner-controller"];
+
 const COMPONENTS: &[Component] = &[
     Component {
         names: &["serviceaccount-controller", "serviceaccount"],
@@ -185,6 +188,14 @@ const COMPONENTS: &[Component] = &[
         },
     },
     Component {
+        names: &["bootstrap-signer-controller", "bootstrapsigner"],
+        run: |registry, _| run(controllers::bootstrap_signer(registry), registry),
+    },
+    Component {
+        names: &["token-cleaner-controller", "tokencleaner"],
+        run: |registry, _| run(controllers::token_cleaner(registry), registry),
+    },
+    Component {
         names: &["node-ipam-controller", "nodeipam"],
         run: |registry, setting| {
             let takers =
@@ -228,7 +239,8 @@ impl Selection {
         }
         let is_wanted = |component: &&Component| {
             let named = words.iter().find(|word| component.names.contains(&word.strip_prefix('-').unwrap_or(word)));
-            named.map_or(words.contains(&"*"), |word| !word.starts_with('-'))
+            let is_implied = words.contains(&"*") && !ONLY_BY_NAME.contains(&component.names[0]);
+            named.map_or(is_implied, |word| !word.starts_with('-'))
         };
         Ok(Self(COMPONENTS.iter().filter(is_wanted).collect()))
     }

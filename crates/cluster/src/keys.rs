@@ -1,6 +1,6 @@
 //! The secrets that make a cluster the same one after a restart.
 
-use coracle_registry::SigningKey;
+use coracle_identity::SigningKey;
 use coracle_store::Folder;
 use rcgen::KeyPair;
 
@@ -30,7 +30,7 @@ impl Keys {
                 folder.write(file, text.as_bytes()).map_err(|cause| Error::new(folder.unusable(cause)))?;
             }
         }
-        let token_key = |text: &str| Ok(SigningKey::from_pkcs8(KeyPair::from_pem(text)?.serialized_der())?);
+        let token_key = |text: &str| Ok(SigningKey::read_pem(text.as_bytes())?);
         Ok(Self {
             authority: read(folder, AUTHORITY, Authority::from_pem)?,
             for_tokens: Some(read(folder, TOKEN_KEY, token_key)?),

@@ -12,17 +12,21 @@
 
 #![warn(missing_docs)]
 
+mod access;
 mod authority;
 mod builder;
 mod components;
 mod error;
+mod files;
 mod front_proxy;
 mod keys;
 mod kubeconfig;
 mod metrics_apis;
+mod renewal;
 
 use std::sync::Arc;
 
+pub use access::Access;
 pub use builder::Builder;
 use coracle_registry::Registry;
 pub use error::Error;
@@ -33,7 +37,7 @@ use tokio::task::{JoinHandle, JoinSet};
 pub struct Cluster {
     registry: Arc<Registry>,
     url: String,
-    kubeconfig: String,
+    kubeconfig: Arc<renewal::Edition>,
     components: JoinSet<()>,
     server: JoinHandle<()>,
     stop: watch::Sender<bool>,
@@ -51,9 +55,15 @@ impl Cluster {
         &self.url
     }
 
-    /// The text of a kubeconfig for an administrator, with its credentials embedded.
+    /// The text of a kubeconfig for an administrator, with its credentials embedded. They are good for at least four
+    /// months more.
     pub fn kubeconfig(&self) -> &str {
-        &self.kubeconfig
+        &self.kubeconfig.latest().text
+    }
+
+    /// Waits until the administrator's certificate is next renewed, and gives the new kubeconfig.
+    pub async fn renewed_kubeconfig(&self) -> &str {
+        &self.kubeconfig.latest().next.wait().await.text
     }
 
     /// Ends watches, lets other requests finish, and frees the port and the data folder. It takes under a second.

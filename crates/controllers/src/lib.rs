@@ -4,6 +4,7 @@
 //! from the store, and its `plan` is a function from those objects and a time to the writes that are due.
 
 mod autoscaler;
+mod bootstrap_tokens;
 mod certificates;
 mod claims;
 mod cron_job;
@@ -43,6 +44,7 @@ mod token_secrets;
 mod volumes;
 
 pub use autoscaler::{MetricsApis, autoscalers};
+pub use bootstrap_tokens::{bootstrap_signer, token_cleaner};
 pub use certificates::{Authority, certificate_approval, certificate_cleaning, certificate_signing};
 pub use cron_job::cron_jobs;
 pub use daemon_set::daemon_sets;

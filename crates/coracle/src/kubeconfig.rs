@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use coracle_cluster::Cluster;
 use coracle_object::{Oddities, Value, yaml};
 
 /// Far more than a kubeconfig of coracle's takes.
@@ -47,4 +48,14 @@ pub(crate) fn write(path: &Path, text: &str) -> Result<()> {
         Ok(())
     };
     write().with_context(|| format!("cannot write the kubeconfig {}", path.display()))
+}
+
+/// Writes the file anew whenever its certificate is renewed. It never returns.
+pub(crate) async fn keep_fresh(path: &Path, cluster: &Cluster) -> Result<()> {
+    loop {
+        let text = cluster.renewed_kubeconfig().await;
+        if let Err(error) = check_replaceable(path).and_then(|()| write(path, text)) {
+            tracing::error!("the administrator's certificate ends in four months, and was not replaced: {error:#}");
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! The `coracle` command.
 
+mod access;
 mod connect;
 mod encryption;
 mod kubeconfig;
@@ -22,10 +23,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(version, about = "A Kubernetes 1.34 control plane in one small binary")]
 enum Command {
     /// Run a cluster in the foreground, until SIGINT or SIGTERM
-    Up(up::Options),
+    Up(Box<up::Options>),
     /// Change the nodes of a running cluster
     #[command(subcommand)]
-    Node(node::Command),
+    Node(Box<node::Command>),
     /// Show any cluster's capacity, how its nodes are packed, and why pods are pending
     Report(report::Options),
     /// Find all that a cluster would say of manifests, without starting one
@@ -48,8 +49,8 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Up(options) => complete(up::run(options)),
-        Command::Node(command) => complete(node::run(command)),
+        Command::Up(options) => complete(up::run(*options)),
+        Command::Node(command) => complete(node::run(*command)),
         Command::Report(options) => complete(report::run(options)),
         Command::Check(options) => manifests::check::run(options),
         Command::Convert(options) => manifests::convert::run(options),

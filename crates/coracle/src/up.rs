@@ -9,7 +9,7 @@ use coracle_cluster::Cluster;
 use jiff::SignedDuration;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{encryption, kubeconfig, manifests, say};
+use crate::{access, encryption, kubeconfig, manifests, say};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -75,6 +75,8 @@ pub(crate) struct Options {
     /// How long a node may be silent before it counts as unreachable
     #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = positive_duration)]
     node_monitor_grace_period: Duration,
+    #[command(flatten)]
+    access: access::Flags,
 }
 
 fn positive_duration(text: &str) -> Result<Duration, &'static str> {
@@ -111,6 +113,7 @@ async fn start_and_serve(options: &Options, running: &mut Option<Cluster>) -> Re
     let mut builder = Cluster::builder()
         .listen(options.listen)
         .nodes(options.nodes)
+        .access(options.access.clone().into())
         .controllers(&options.controllers)
         .service_cluster_ip_range(&options.service_cluster_ip_range)
         .cluster_cidr(&options.cluster_cidr)
@@ -146,7 +149,7 @@ async fn start_and_serve(options: &Options, running: &mut Option<Cluster>) -> Re
     let applied = manifests::apply(cluster.registry(), &manifests).await?;
     drop(manifests);
     kubeconfig::write(&kubeconfig, cluster.kubeconfig())?;
-    greet(cluster, options.nodes, data_dir.as_deref(), &std::path::absolute(kubeconfig)?);
+    greet(cluster, options.nodes, data_dir.as_deref(), &std::path::absolute(&kubeconfig)?);
     for object in &applied {
         say(format_args!("{object} applied"));
         object
@@ -154,8 +157,7 @@ async fn start_and_serve(options: &Options, running: &mut Option<Cluster>) -> Re
             .iter()
             .for_each(|warning| say(format_args!("  Warning: {}", warning.replace(char::is_control, " "))));
     }
-    manifests::follow(cluster.registry(), &applied).await;
-    std::future::pending().await
+    tokio::join!(manifests::follow(cluster.registry(), &applied), kubeconfig::keep_fresh(&kubeconfig, cluster)).1
 }
 
 fn default_data_dir() -> Result<PathBuf> {

@@ -41,7 +41,9 @@ pub use read::{Event, EventType, Filter, Freshness, ListOptions, Listing, WatchS
 pub use request::{FieldValidation, Reply, Request, Stated};
 pub use settings::{ServiceRanges, Settings};
 pub use simulator::{Log, Simulator, Usage};
-pub use tokens::{KeyError, SigningKey, StaticTokens, TokenError, TokenFileError, Tokens};
+pub use tokens::{
+    AccountIssuer, Bearer, BootstrapToken, OutsideIssuer, StaticTokens, TokenError, TokenFileError, Tokens,
+};
 pub use typed::{Objects, Stored, Summary};
 pub use write::{MAX_OBJECT_BYTES, Patch, Written, generate_name};
 
@@ -53,6 +55,7 @@ pub struct Registry {
     current: custom::Current,
     admission: Vec<Box<dyn admission::Plugin>>,
     unsettled: admission::Unsettled,
+    verified_tokens: tokens::VerifiedTokens,
     /// Who the server is when it writes for itself.
     own_user: User,
 }
@@ -68,7 +71,17 @@ impl Registry {
         admission.push(Box::new(admission::SimulationWarnings));
         let own_user = User::authenticated("system:apiserver", [User::MASTERS]);
         let (store, unsettled) = (Arc::new(store), Default::default());
-        Arc::new(Self { store, clock, settings, built_in, current, admission, unsettled, own_user })
+        Arc::new(Self {
+            store,
+            clock,
+            settings,
+            built_in,
+            current,
+            admission,
+            unsettled,
+            verified_tokens: Default::default(),
+            own_user,
+        })
     }
 
     /// For reading. Writes go through the verbs.

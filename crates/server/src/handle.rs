@@ -15,7 +15,7 @@ use crate::negotiate::Form;
 use crate::query::Query;
 use crate::response::{self, Response};
 use crate::route::Route;
-use crate::{Server, deadline, gzip, health, openapi, present, version};
+use crate::{Server, deadline, gzip, health, issuer, openapi, present, version};
 
 /// A request that has been authenticated and authorized.
 pub(crate) struct Call<'a> {
@@ -39,9 +39,13 @@ impl Server {
     async fn answer(self: Arc<Self>, peer: Arc<Peer>, request: http::Request<Incoming>) -> Response {
         let (head, body) = request.into_parts();
         let (query, mut body) = (Query::parse(head.uri.query().unwrap_or_default()), RequestBody::new(body));
-        let result = self.dispatch(&peer, &head, &query, &mut body).await;
+        let path = percent_encoding::percent_decode_str(head.uri.path()).decode_utf8_lossy();
+        let sender = self.authenticate(&peer, &head.headers, &path).await;
+        let warning = sender.as_ref().ok().and_then(|sender| sender.warning).map(String::from);
+        let result = async { self.dispatch(&peer, &*sender?, &path, &head, &query, &mut body).await }.await;
         body.discard(head.version).await;
         let mut response = result.unwrap_or_else(|status| present::refusal(&head, &query, &status));
+        response::add_warnings(&mut response, warning.as_slice());
         response.headers_mut().entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
         gzip::if_large(&head, response).await
     }
@@ -49,32 +53,34 @@ impl Server {
     async fn dispatch(
         &self,
         peer: &Peer,
+        sender: &User,
+        path: &str,
         head: &Parts,
         query: &Query<'_>,
         body: &mut RequestBody,
     ) -> Result<Response, Status> {
-        let user = self.authenticate(peer, &head.headers).await?;
-        let path = percent_encoding::percent_decode_str(head.uri.path()).decode_utf8_lossy();
-        let route = Route::of(&head.method, &path, query);
-        self.registry.authorize(&user, &route.access()).await?;
+        let impersonated = self.impersonated(sender, &head.headers).await?;
+        let (user, route) = (impersonated.as_ref().unwrap_or(sender), Route::of(&head.method, path, query));
+        self.registry.authorize(user, &route.access()).await?;
         deadline::limit(query)?;
 
-        let call = Call { server: self, head, query, user: &user };
-        if let Some(backend) = self.aggregator.backend_for(&path) {
+        let call = Call { server: self, head, query, user };
+        if let Some(backend) = self.aggregator.backend_for(path) {
             // Boxed, so that the future of every other request stays small.
-            return Box::pin(call.forward(&backend, &path, peer.remote_address, body)).await;
+            return Box::pin(call.forward(&backend, path, peer.remote_address, body)).await;
         }
         let segments: Vec<&str> = match &route {
             Route::Resource(resource) => return call.serve_resource(resource, body).await,
             Route::Other { path, .. } => path.trim_matches('/').split('/').collect(),
         };
+        let accounts = &self.registry.settings().tokens.accounts;
         match segments[..] {
             [probe @ ("healthz" | "livez" | "readyz"), ref check @ ..] => Ok(health::probe(&call, probe, check)),
             // The second is how coracle's own commands tell that a cluster is coracle's.
             ["version"] | ["coracle", "v1", "version"] => call.only_get().map(|()| version::version()),
-            [""] | ["index.html"] => {
-                call.only_get().map(|()| discovery::index(&self.registry.catalog(), &self.aggregator.remotes()))
-            }
+            [""] | ["index.html"] => call
+                .only_get()
+                .map(|()| discovery::index(&self.registry.catalog(), &self.aggregator.remotes(), accounts)),
             ["api" | "apis", ..] => {
                 let (catalog, remotes) = (&self.registry.catalog(), &self.aggregator.remotes());
                 let (has_metrics, address) = (self.registry.simulator().is_some(), peer.local_address);
@@ -84,6 +90,9 @@ impl Server {
             ["openapi", ref rest @ ..] => call
                 .only_get()
                 .and_then(|()| openapi::serve(head, query, &self.registry.catalog(), &self.aggregator.remotes(), rest)),
+            [".well-known" | "openid", ..] => {
+                call.only_get().and_then(|()| issuer::serve(accounts, path, peer.local_address))
+            }
             _ => Ok(response::no_such_page()),
         }
     }

@@ -11,6 +11,7 @@ mod entity_tag;
 mod gzip;
 mod handle;
 mod health;
+mod issuer;
 mod negotiate;
 mod openapi;
 mod present;
@@ -28,13 +29,16 @@ mod websocket;
 use std::sync::Arc;
 
 pub use aggregation::{Aggregator, monitor};
+pub use authenticate::FrontProxy;
 pub use connection::serve;
+use coracle_identity::Anonymous;
 use coracle_registry::Registry;
-pub use tls::{Tls, TlsError};
+pub use tls::{ServingCertificate, Tls, TlsError};
 
 /// All that a request may need.
 pub struct Server {
     pub registry: Arc<Registry>,
     pub aggregator: Arc<Aggregator>,
     pub tls: Tls,
+    pub anonymous: Anonymous,
 }

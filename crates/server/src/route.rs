@@ -63,8 +63,9 @@ impl<'a> Route<'a> {
             (&Method::DELETE, false) => Some(Verb::Delete),
             _ => None,
         };
-        let selector =
-            |name| query.get(name).filter(|_| matches!(verb, Some(Verb::List | Verb::Watch | Verb::DeleteCollection)));
+        // Upstream does not tell authorizers of the selectors on a `/watch/` path.
+        let selects = !is_watch_path && matches!(verb, Some(Verb::List | Verb::Watch | Verb::DeleteCollection));
+        let selector = |name| query.get(name).filter(|_| selects);
         let fields: FieldSelector = selector("fieldSelector").and_then(|text| text.parse().ok()).unwrap_or_default();
         let labels = selector("labelSelector").and_then(|text| text.parse().ok()).unwrap_or_default();
         let selected = fields.pinned("metadata.name").filter(|_| verb != Some(Verb::DeleteCollection)).cloned();
@@ -121,6 +122,7 @@ mod tests {
             ("GET", "/api/v1/pods", "list ,pods,,,"),
             ("GET", "/api/v1/namespaces/a/pods/?watch&fieldSelector=metadata.name%3Dp", "watch ,pods,,a,p"),
             ("GET", "/api/v1/watch/namespaces/a/pods/p", "watch ,pods,,a,p"),
+            ("GET", "/api/v1/watch/pods?fieldSelector=metadata.name%3Dp", "watch ,pods,,,"),
             ("GET", "/api/v1/namespaces/a/pods/p?watch=1", "get ,pods,,a,p"),
             ("PUT", "/api/v1/namespaces/a/finalize", "update ,namespaces,finalize,a,a"),
             ("PATCH", "/apis/apps/v1/namespaces/a/deployments/d/scale", "patch apps,deployments,scale,a,d"),

@@ -1,15 +1,21 @@
 use std::sync::Arc;
 
+use parking_lot::RwLock;
 use rustls::client::danger::HandshakeSignatureValid;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
-use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::sign::CertifiedKey;
 use rustls::{DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme};
 use tokio_rustls::TlsAcceptor;
+
+use crate::FrontProxy;
 
 pub struct Tls {
     pub(crate) acceptor: TlsAcceptor,
     pub(crate) clients: Arc<dyn ClientCertVerifier>,
+    pub(crate) front_proxy: Option<(FrontProxy, Arc<dyn ClientCertVerifier>)>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -18,24 +24,71 @@ pub enum TlsError {
     Certificate(#[from] rustls::Error),
     #[error("the authority for clients cannot be used: {0}")]
     Authority(#[from] rustls::server::VerifierBuilderError),
+    #[error(
+        "the front proxy shares an authority with users, any of whom could pass for it: give --requestheader-allowed-names"
+    )]
+    SharedAuthority,
 }
 
 impl Tls {
     pub fn new(
-        chain: Vec<CertificateDer<'static>>,
-        key: PrivateKeyDer<'static>,
-        client_authority: CertificateDer<'static>,
+        serving: Arc<ServingCertificate>,
+        client_authorities: Vec<CertificateDer<'static>>,
+        front_proxy: Option<FrontProxy>,
     ) -> Result<Self, TlsError> {
-        #[expect(deprecated, reason = "it lacks post-quantum key exchange; ARCHITECTURE.md says why it is chosen")]
-        let (provider, mut roots) = (Arc::new(rustls::crypto::ring::default_provider()), RootCertStore::empty());
-        roots.add(client_authority)?;
-        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
-        let mut config = ServerConfig::builder_with_provider(provider)
+        let of_proxy = front_proxy.as_ref().map_or(&[][..], |proxy| &proxy.authorities);
+        let is_open_to_users = of_proxy.iter().any(|authority| client_authorities.contains(authority));
+        if is_open_to_users && front_proxy.as_ref().is_some_and(|proxy| proxy.allowed_names.is_empty()) {
+            return Err(TlsError::SharedAuthority);
+        }
+        // A client offers only a certificate whose authority the handshake names.
+        let of_all = verifier(&[&client_authorities, of_proxy].concat())?;
+        let mut config = ServerConfig::builder_with_provider(provider().into())
             .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(Arc::new(JudgedLater(clients.clone())))
-            .with_single_cert(chain, key)?;
+            .with_client_cert_verifier(Arc::new(JudgedLater(of_all)))
+            .with_cert_resolver(serving);
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Self { acceptor: Arc::new(config).into(), clients })
+        let front_proxy = front_proxy.map(|proxy| verifier(&proxy.authorities).map(|issuers| (proxy, issuers)));
+        Ok(Self {
+            acceptor: Arc::new(config).into(),
+            clients: verifier(&client_authorities)?,
+            front_proxy: front_proxy.transpose()?,
+        })
+    }
+
+    pub(crate) fn front_proxy(&self) -> Option<&FrontProxy> {
+        self.front_proxy.as_ref().map(|(proxy, _)| proxy)
+    }
+}
+
+#[expect(deprecated, reason = "it lacks post-quantum key exchange; ARCHITECTURE.md says why it is chosen")]
+fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+fn verifier(authorities: &[CertificateDer<'static>]) -> Result<Arc<dyn ClientCertVerifier>, TlsError> {
+    let mut roots = RootCertStore::empty();
+    authorities.iter().try_for_each(|authority| roots.add(authority.clone()))?;
+    Ok(WebPkiClientVerifier::builder_with_provider(roots.into(), provider().into()).build()?)
+}
+
+/// What the server shows in a handshake. Connections that are open outlast its replacement.
+#[derive(Debug)]
+pub struct ServingCertificate(RwLock<Arc<CertifiedKey>>);
+
+impl ServingCertificate {
+    pub fn new(certificate: CertificateDer<'static>, key: &PrivateKeyDer<'_>) -> Result<Self, TlsError> {
+        Ok(Self(RwLock::new(CertifiedKey::from_der(vec![certificate], key.clone_key(), &provider())?.into())))
+    }
+
+    pub fn replace(&self, certificate: CertificateDer<'static>, key: &PrivateKeyDer<'_>) -> Result<(), TlsError> {
+        Self::new(certificate, key).map(|new| *self.0.write() = new.0.into_inner())
+    }
+}
+
+impl ResolvesServerCert for ServingCertificate {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(self.0.read().clone())
     }
 }
 

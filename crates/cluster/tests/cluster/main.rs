@@ -4,7 +4,10 @@
 
 mod access;
 mod aggregation;
+mod certificates;
+mod closed;
 mod custom;
+mod issuers;
 mod lifetime;
 mod peer;
 mod protocol;
@@ -13,6 +16,8 @@ mod skipped;
 mod storage;
 mod surface;
 mod webhooks;
+
+use std::path::PathBuf;
 
 use bytes::Bytes;
 use coracle_cluster::{Builder, Cluster};
@@ -38,6 +43,36 @@ async fn config(cluster: &Cluster) -> kube::Config {
 
 async fn administrator(cluster: &Cluster) -> Client {
     config(cluster).await.try_into().unwrap()
+}
+
+async fn without_credentials(cluster: &Cluster) -> Client {
+    let mut config = config(cluster).await;
+    config.auth_info = Default::default();
+    config.try_into().unwrap()
+}
+
+/// The user that the cluster takes the client for, or the code of its refusal.
+async fn who(client: &Client, headers: &[(&str, &str)]) -> Value {
+    let mut review = json(&send(client, "POST /apis/authentication.k8s.io/v1/selfsubjectreviews", headers, "{}").await);
+    if review["code"].is_null() { review["status"]["userInfo"].take() } else { review["code"].take() }
+}
+
+/// A folder for the files that options name.
+struct Files(tempfile::TempDir);
+
+impl Files {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn with(&self, name: &str, text: impl AsRef<[u8]>) -> Option<PathBuf> {
+        std::fs::write(self.path(name), text).unwrap();
+        Some(self.path(name))
+    }
 }
 
 /// `line` is a method and a URL.

@@ -21,23 +21,26 @@ async fn a_token_in_a_secret_is_believed_while_it_and_its_account_are_there() {
     }
     assert_eq!(names::<Secret>(&world), ["a", "b"]);
     let token = |name| world.get::<Secret>(name).unwrap().view().data().get("token").unwrap().to_vec();
-    let holder = |token: &[u8]| world.registry.authenticate(token).map(|user| user.name.to_string());
+    let holder =
+        async |token: &[u8]| world.registry.authenticate(token).await.map(|bearer| bearer.user.name.to_string());
     let (first, other) = (token("a"), token("b"));
     world.advance(1_000_000_000).await;
-    assert_eq!(holder(&first).unwrap(), "system:serviceaccount:default:robot");
-    assert_eq!(world.registry.authenticate_for(&first, &["vault".into()]).err(), Some(TokenError::WrongAudience));
+    assert_eq!(holder(&first).await.unwrap(), "system:serviceaccount:default:robot");
+    let labels = format!("{:?}", world.get::<Secret>("a").unwrap().view().metadata().labels());
+    assert_eq!(labels, r#"{"kubernetes.io/legacy-token-last-used":"2055-07-24"}"#);
+    assert_eq!(world.registry.authenticate_for(&first, &["vault".into()]).await.err(), Some(TokenError::WrongAudience));
 
     world.edit::<Secret>("a", |secret| secret.data().remove("token")).await;
     let second = token("a");
-    assert_eq!((holder(&first), holder(&second).is_ok()), (Err(TokenError::Withdrawn), true));
+    assert_eq!((holder(&first).await, holder(&second).await.is_ok()), (Err(TokenError::Withdrawn), true));
     let invalid = "kubernetes.io/legacy-token-invalid-since";
     world.edit::<Secret>("a", |secret| secret.metadata().labels().insert(invalid, "2020-01-01")).await;
-    assert_eq!(holder(&second), Err(TokenError::Withdrawn));
+    assert_eq!(holder(&second).await, Err(TokenError::Withdrawn));
 
     world.delete::<Secret>("a", "{}").await;
     assert_eq!(format!("{:?}", world.get::<ServiceAccount>("robot").unwrap().view().secrets()), r#"[{"name":"b"}]"#);
     world.delete::<ServiceAccount>("robot", "{}").await;
-    assert_eq!((names::<Secret>(&world).len(), holder(&other)), (0, Err(TokenError::Orphaned("Secret"))));
+    assert_eq!((names::<Secret>(&world).len(), holder(&other).await), (0, Err(TokenError::Orphaned("Secret"))));
 }
 
 #[tokio::test]

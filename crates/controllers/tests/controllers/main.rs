@@ -2,6 +2,7 @@
 
 mod addresses;
 mod autoscalers;
+mod bootstrap_tokens;
 mod budgets;
 mod credentials;
 mod cron_jobs;

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod access;
 mod check;
 mod convert;
 mod helm;

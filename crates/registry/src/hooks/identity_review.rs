@@ -6,7 +6,7 @@ use coracle_object::{Map, Status, Text};
 use coracle_policy::User;
 
 use super::Operation;
-use crate::{Registry, Reply, Request};
+use crate::{Bearer, Registry, Reply, Request};
 
 pub(super) struct ReviewToken;
 
@@ -14,16 +14,16 @@ pub(super) struct ReviewToken;
 impl Operation for ReviewToken {
     async fn perform(&self, registry: &Registry, _: &Request<'_>, body: Map) -> Result<Reply, Status> {
         let mut review = TokenReviewDraft::from_map(body);
-        let spec = review.view().spec();
-        let audiences: Vec<Text> = match spec.audiences() {
-            asked if asked.is_empty() => vec![registry.settings.tokens.issuer().clone()],
+        let audiences: Vec<Text> = match review.view().spec().audiences() {
+            asked if asked.is_empty() => registry.settings.tokens.accounts.audiences.clone(),
             asked => asked.texts().map(Text::new).collect(),
         };
-        let outcome = registry.authenticate_for(spec.token().as_bytes(), &audiences);
+        let token = *review.view().spec().token();
+        let outcome = registry.authenticate_for(token.as_bytes(), &audiences).await;
         let status = review.status();
         status.reset();
         match outcome {
-            Ok((user, audiences)) => {
+            Ok(Bearer { user, audiences, .. }) => {
                 status.authenticated().set(true);
                 status.audiences().set(audiences);
                 *status.user() = user_info(&user);

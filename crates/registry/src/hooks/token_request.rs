@@ -31,19 +31,25 @@ impl Operation for IssueToken {
         if !["", account.uid()].contains(&body.view().metadata().uid()) {
             return Err(Status::conflict(KIND, request.name, "the request has the UID of another service account"));
         }
-        let (tokens, spec) = (&registry.settings.tokens, body.view().spec());
+        let (issuer, asked) = (&registry.settings.tokens.accounts, *body.view().spec().expiration_seconds());
+        if let Some((most, asked)) = issuer.most_seconds.zip(asked).filter(|(most, asked)| asked > most) {
+            request.warn(format_args!("requested expiration of {asked} seconds shortened to {most} seconds"));
+            body.spec().expiration_seconds().set(most);
+        }
+        let spec = body.view().spec();
         let binding = spec.bound_object_ref().map(|target| bind(registry, request, target)).transpose()?;
         let (binding, seconds) = (binding.unwrap_or_default(), spec.expiration_seconds().unwrap_or_default());
         let audiences: Vec<Text> = match spec.audiences() {
-            asked if asked.is_empty() => vec![tokens.issuer().clone()],
+            asked if asked.is_empty() => issuer.audiences.clone(),
             asked => asked.texts().map(Text::new).collect(),
         };
-        let is_extended = binding.pod.is_some()
+        let is_extended = issuer.extends_expiry
+            && binding.pod.is_some()
             && seconds == PROJECTED_SECONDS
-            && audiences.iter().all(|audience| audience == tokens.issuer());
+            && audiences.iter().all(|audience| issuer.audiences.contains(audience));
         let claims = Claims {
             id: uuid::Uuid::new_v4().to_smolstr(),
-            issuer: tokens.issuer().clone(),
+            issuer: issuer.name.clone(),
             audiences,
             issued_at: now.as_second(),
             expires_at: now.as_second() + if is_extended { EXTENDED_SECONDS } else { seconds },
@@ -55,7 +61,7 @@ impl Operation for IssueToken {
         body.metadata().name().set(account.name());
         body.metadata().uid().set(account.uid());
         body.metadata().creation_timestamp().set(now);
-        body.status().token().set(tokens.sign(&claims)?);
+        body.status().token().set(issuer.sign(&claims.to_value())?);
         body.status().expiration_timestamp().set(coracle_clock::after(now, seconds));
         body.spec().audiences().set(claims.audiences);
         Ok(Reply::of::<TokenRequest>(body.into_map()))

@@ -53,7 +53,7 @@ impl Reference {
 }
 
 impl Claims {
-    pub(super) fn to_value(&self) -> Value {
+    pub(crate) fn to_value(&self) -> Value {
         let mut private = map! {
             "namespace": self.namespace.clone(),
             "serviceaccount": self.account.to_value(),
@@ -94,7 +94,7 @@ impl Claims {
     pub(super) fn user(&self) -> User {
         let mut user =
             User { uid: self.account.uid.clone(), ..User::service_account(&self.namespace, &self.account.name) };
-        user.extra.insert(text!("{EXTRA}/credential-id"), vec![text!("JTI={}", self.id)]);
+        user.extra.insert(User::CREDENTIAL_ID.into(), vec![text!("JTI={}", self.id)]);
         for (kind, reference) in [("pod", &self.binding.pod), ("node", &self.binding.node)] {
             let parts = reference.iter().flat_map(|reference| [("name", &reference.name), ("uid", &reference.uid)]);
             for (part, value) in parts.filter(|(_, value)| !value.is_empty()) {

@@ -1,50 +1,42 @@
 //! Bearer tokens: who each one stands for, and the making of those for service accounts.
 
+mod accounts;
+mod bootstrap;
 mod claims;
+mod outside;
 mod secret;
-mod signing;
 mod static_file;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+pub use accounts::AccountIssuer;
+pub use bootstrap::BootstrapToken;
 pub(crate) use claims::{Binding, Claims, Reference};
-use coracle_api::core::v1::shape;
-use coracle_api::{AnyObject, Shape};
-use coracle_object::{Status, Text, Value};
+use coracle_identity::Jwt;
+use coracle_object::Text;
 use coracle_policy::User;
-use foldhash::HashMap;
-use parking_lot::Mutex;
-use ring::digest::{SHA256, SHA256_OUTPUT_LEN, digest};
-pub use signing::{KeyError, SigningKey};
+pub use outside::OutsideIssuer;
 pub use static_file::{StaticTokens, TokenFileError};
 
 use self::secret::SecretClaims;
 use crate::Registry;
+use crate::recent::{Fingerprint, Recent, fingerprint};
 
-/// How far clocks may disagree, and how long a token outlives the time at which its object was due to go.
-const LEEWAY_SECONDS: i64 = 60;
-/// How many tokens' signatures are remembered. Checking one costs more than all the rest of a read.
-const MAX_VERIFIED: usize = 16_384;
-
-/// Tokens are kept and looked up by their hashes, so the time that a lookup takes tells nothing of them.
-type Fingerprint = [u8; SHA256_OUTPUT_LEN];
-
-fn fingerprint(token: &[u8]) -> Fingerprint {
-    let hash = digest(&SHA256, token);
-    std::array::from_fn(|index| hash.as_ref()[index])
-}
+/// Checking a signature costs more than all the rest of a read.
+pub(crate) type VerifiedTokens = Recent<Arc<Verified>, 16_384>;
 
 /// The tokens that a cluster believes.
+#[derive(Default)]
 pub struct Tokens {
-    fixed: StaticTokens,
-    /// Who signs for service accounts. It is also the audience that stands for this API.
-    issuer: Text,
-    key: OnceLock<SigningKey>,
-    verified: Mutex<HashMap<Fingerprint, Arc<Verified>>>,
+    pub fixed: StaticTokens,
+    pub accounts: AccountIssuer,
+    pub takes_bootstrap_tokens: bool,
+    pub outside: Vec<OutsideIssuer>,
 }
 
-struct Verified {
+/// A token whose signature is good. Its terms are checked at each use.
+pub(crate) struct Verified {
     terms: Terms,
     user: Arc<User>,
 }
@@ -52,6 +44,18 @@ struct Verified {
 enum Terms {
     Expiring(Box<Claims>),
     WhileInSecret(SecretClaims),
+    /// It is checked afresh from this second of the machine's time.
+    Outside {
+        until: i64,
+    },
+}
+
+/// Whoever showed a good token.
+pub struct Bearer {
+    pub user: Arc<User>,
+    /// Those that it is good for, of the ones that were asked about. There is at least one.
+    pub audiences: Vec<Text>,
+    pub warning: Option<&'static str>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -68,110 +72,63 @@ pub enum TokenError {
     Orphaned(&'static str),
     #[error("service account token has been invalidated: its Secret no longer holds it, or is marked as invalid")]
     Withdrawn,
-}
-
-impl Tokens {
-    /// Without a `key`, one is made when the first token is asked for.
-    pub fn new(fixed: StaticTokens, key: Option<SigningKey>) -> Self {
-        let issuer = Text::new_static("https://kubernetes.default.svc.cluster.local");
-        Self { fixed, issuer, key: key.map(OnceLock::from).unwrap_or_default(), verified: Mutex::default() }
-    }
-
-    pub(crate) fn issuer(&self) -> &Text {
-        &self.issuer
-    }
-
-    pub(crate) fn sign(&self, claims: &Claims) -> Result<String, Status> {
-        self.sign_value(&claims.to_value())
-    }
-
-    fn sign_value(&self, claims: &Value) -> Result<String, Status> {
-        let key = match self.key.get() {
-            Some(key) => key,
-            None => SigningKey::generate().map(|key| self.key.get_or_init(|| key)).map_err(Status::internal)?,
-        };
-        key.sign(claims).map_err(Status::internal)
-    }
-
-    fn verify(&self, token: &[u8], fingerprint: Fingerprint) -> Option<Arc<Verified>> {
-        if let Some(known) = self.verified.lock().get(&fingerprint) {
-            return Some(known.clone());
-        }
-        let stated = self.key.get()?.verify(token)?;
-        let (user, terms) = match Claims::read(&stated).filter(|claims| claims.issuer == self.issuer) {
-            Some(claims) => (claims.user(), Terms::Expiring(Box::new(claims))),
-            None => SecretClaims::read(&stated).map(|claims| (claims.user(), Terms::WhileInSecret(claims)))?,
-        };
-        let verified = Arc::new(Verified { user: Arc::new(user), terms });
-        let mut known = self.verified.lock();
-        if known.len() >= MAX_VERIFIED {
-            known.clear();
-        }
-        known.insert(fingerprint, verified.clone());
-        Some(verified)
-    }
-}
-
-impl Default for Tokens {
-    fn default() -> Self {
-        Self::new(StaticTokens::default(), None)
-    }
+    #[error("oidc: {0}")]
+    Outside(String),
 }
 
 impl fmt::Debug for Tokens {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tokens").field("issuer", &self.issuer).finish_non_exhaustive()
+        f.debug_struct("Tokens").field("issuer", &self.accounts.name).finish_non_exhaustive()
     }
 }
 
 impl Registry {
     /// Who holds `token`, if it is good for this API.
-    pub fn authenticate(&self, token: &[u8]) -> Result<Arc<User>, TokenError> {
-        self.authenticate_for(token, std::slice::from_ref(self.settings.tokens.issuer())).map(|(user, _)| user)
+    pub async fn authenticate(&self, token: &[u8]) -> Result<Bearer, TokenError> {
+        self.authenticate_for(token, &self.settings.tokens.accounts.audiences).await
     }
 
-    /// Who holds `token`, and those of `audiences` that it is good for, which are at least one.
-    pub fn authenticate_for(&self, token: &[u8], audiences: &[Text]) -> Result<(Arc<User>, Vec<Text>), TokenError> {
+    /// Who holds `token`, if it is good for any of `audiences`.
+    pub async fn authenticate_for(&self, token: &[u8], audiences: &[Text]) -> Result<Bearer, TokenError> {
         let (tokens, fingerprint) = (&self.settings.tokens, fingerprint(token));
-        let among = |meant: &[Text]| {
-            let shared: Vec<Text> = meant.iter().filter(|one| audiences.contains(one)).cloned().collect();
-            if shared.is_empty() { Err(TokenError::WrongAudience) } else { Ok(shared) }
+        let bearer = |user: &Arc<User>, meant_for: &[Text]| {
+            let audiences: Vec<Text> = meant_for.iter().filter(|one| audiences.contains(one)).cloned().collect();
+            let is_meant = !audiences.is_empty();
+            is_meant.then(|| Bearer { user: user.clone(), audiences, warning: None }).ok_or(TokenError::WrongAudience)
         };
-        if let Some(user) = tokens.fixed.user(&fingerprint) {
-            return Ok((user.clone(), among(std::slice::from_ref(&tokens.issuer))?));
+        let this_api = &tokens.accounts.audiences;
+        if let Some(user) = tokens.fixed.user(&fingerprint).cloned().or_else(|| self.bootstrapper(token)) {
+            return bearer(&user, this_api);
         }
-        let verified = tokens.verify(token, fingerprint).ok_or(TokenError::Unknown)?;
-        let (shared, standing) = match &verified.terms {
-            Terms::Expiring(claims) => (among(&claims.audiences)?, self.check_still_good(claims)),
-            Terms::WhileInSecret(claims) => {
-                (among(std::slice::from_ref(&tokens.issuer))?, self.check_still_held(claims, fingerprint))
+        let verified = match self.verified_tokens.get(&fingerprint).filter(|known| !known.has_lapsed()) {
+            Some(known) => known,
+            None => Box::pin(self.verify(token, fingerprint)).await?,
+        };
+        match &verified.terms {
+            Terms::Outside { .. } => bearer(&verified.user, this_api),
+            Terms::Expiring(claims) => {
+                self.check_still_good(claims).and_then(|()| bearer(&verified.user, &claims.audiences))
             }
-        };
-        standing.map(|()| (verified.user.clone(), shared))
-    }
-
-    fn check_still_good(&self, claims: &Claims) -> Result<(), TokenError> {
-        let now = self.clock.now().as_second();
-        if now - LEEWAY_SECONDS > claims.expires_at {
-            return Err(TokenError::Expired);
-        } else if now + LEEWAY_SECONDS < claims.issued_at {
-            return Err(TokenError::Early);
-        }
-        self.require_alive::<shape::ServiceAccount>(&claims.namespace, &claims.account, now)?;
-        match &claims.binding {
-            Binding { pod: Some(pod), .. } => self.require_alive::<shape::Pod>(&claims.namespace, pod, now),
-            Binding { secret: Some(secret), .. } => self.require_alive::<shape::Secret>(&claims.namespace, secret, now),
-            Binding { node: Some(node), .. } => self.require_alive::<shape::Node>("", node, now),
-            _ => Ok(()),
+            Terms::WhileInSecret(claims) => {
+                let bearer = bearer(&verified.user, this_api)?;
+                Ok(Bearer { warning: self.check_still_held(claims, fingerprint).await?, ..bearer })
+            }
         }
     }
 
-    fn require_alive<S: Shape>(&self, namespace: &str, reference: &Reference, now: i64) -> Result<(), TokenError> {
-        let found = self.objects::<S>().get(namespace, &reference.name).filter(|found| found.uid() == reference.uid);
-        let is_alive = found.is_some_and(|found| {
-            let due = || *AnyObject::of(&found.decode().into_map()).metadata().deletion_timestamp();
-            !found.is_being_deleted() || due().is_none_or(|due| due.as_second() >= now - LEEWAY_SECONDS)
+    async fn verify(&self, token: &[u8], fingerprint: Fingerprint) -> Result<Arc<Verified>, TokenError> {
+        let (tokens, token) = (&self.settings.tokens, Jwt::read(token).ok_or(TokenError::Unknown)?);
+        let verified = Arc::new(match tokens.outside.iter().find(|issuer| issuer.is_named_in(&token)) {
+            Some(issuer) => issuer.verify(&token, &*self.settings.outward).await.map_err(TokenError::Outside)?,
+            None => tokens.accounts.verify(&token).ok_or(TokenError::Unknown)?,
         });
-        if is_alive { Ok(()) } else { Err(TokenError::Orphaned(S::TYPE.kind)) }
+        self.verified_tokens.insert(fingerprint, verified.clone());
+        Ok(verified)
+    }
+}
+
+impl Verified {
+    fn has_lapsed(&self) -> bool {
+        matches!(self.terms, Terms::Outside { until } if coracle_clock::wall_time().as_second() >= until)
     }
 }

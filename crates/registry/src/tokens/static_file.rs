@@ -5,7 +5,7 @@ use std::sync::Arc;
 use coracle_policy::User;
 use foldhash::HashMap;
 
-use super::{Fingerprint, fingerprint};
+use crate::recent::{Fingerprint, fingerprint};
 
 #[derive(Default)]
 pub struct StaticTokens(HashMap<Fingerprint, Arc<User>>);

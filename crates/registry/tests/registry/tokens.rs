@@ -5,8 +5,8 @@ use coracle_api::core::v1::shape::{Pod, ServiceAccount};
 use coracle_object::Status;
 use coracle_registry::TokenError;
 
-use crate::Api;
 use crate::shorthand::{assert_refused, at, pod};
+use crate::{Api, at_once};
 
 async fn token(api: &Api, spec: &str) -> Result<String, Status> {
     let reply = api.ask::<ServiceAccount, TokenRequest>("default/token", &format!("spec: {{{spec}}}")).await?;
@@ -14,7 +14,7 @@ async fn token(api: &Api, spec: &str) -> Result<String, Status> {
 }
 
 fn holder(api: &Api, token: &str) -> Result<String, TokenError> {
-    api.registry.authenticate(token.as_bytes()).map(|user| user.name.to_string())
+    at_once(api.registry.authenticate(token.as_bytes())).map(|bearer| bearer.user.name.to_string())
 }
 
 #[tokio::test]
@@ -33,7 +33,7 @@ async fn a_token_dies_with_what_it_is_bound_to_even_if_that_is_made_again() {
     api.make::<Pod>("p", &pod("")).await.unwrap();
     let (bound, plain) =
         (token(&api, "boundObjectRef: {kind: Pod, name: p}").await.unwrap(), token(&api, "").await.unwrap());
-    let user = api.registry.authenticate(bound.as_bytes()).unwrap();
+    let user = api.registry.authenticate(bound.as_bytes()).await.unwrap().user;
     assert_eq!(user.extra["authentication.kubernetes.io/pod-name"], ["p"]);
 
     api.delete::<Pod>("p", "{}").await.unwrap();

@@ -17,7 +17,7 @@ use crate::body::RequestBody;
 use crate::handle::Call;
 use crate::response::{self, Response};
 use crate::upgrade::Successor;
-use crate::{deadline, websocket};
+use crate::{FrontProxy, deadline, websocket};
 
 /// Those that are about one connection, and not about the message.
 const HOP_BY_HOP: [&str; 10] = [
@@ -47,7 +47,7 @@ impl Call<'_> {
         } else if !backend.is_available {
             return Ok(response::text(503, "service unavailable\n"));
         }
-        let mut headers = passed_on(self.head, client);
+        let mut headers = passed_on(self.head, client, self.server.tls.front_proxy());
         identity::vouch_for(self.user, &mut headers)?;
         let reply = timeout(deadline::LONGEST, self.send(backend, headers, body)).await;
         match reply.unwrap_or_else(|_| Err(CallError("it gave no reply in time".into()))) {
@@ -81,8 +81,9 @@ fn end_to_end(headers: &HeaderMap, is_kept: impl Fn(&HeaderName) -> bool) -> Hea
     kept.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
-fn passed_on(head: &Parts, client: IpAddr) -> HeaderMap {
-    let mut headers = end_to_end(&head.headers, |name| !identity::is_claim(name));
+fn passed_on(head: &Parts, client: IpAddr, front_proxy: Option<&FrontProxy>) -> HeaderMap {
+    let is_claim = |name: &HeaderName| identity::is_claim(name) || front_proxy.is_some_and(|proxy| proxy.reads(name));
+    let mut headers = end_to_end(&head.headers, |name| !is_claim(name));
     websocket::drop_bearer_token(&mut headers);
     if websocket::listed(&head.headers, header::CONNECTION).any(|option| option.eq_ignore_ascii_case(b"upgrade")) {
         repeat_upgrade(&head.headers, &mut headers);

@@ -1,33 +1,60 @@
 //! Who is asking.
 
 mod certificate;
+mod front_proxy;
 mod headers;
 mod impersonate;
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 pub(crate) use certificate::Peer;
 use coracle_object::{Reason, Status};
 use coracle_policy::User;
+pub use front_proxy::FrontProxy;
 use http::{HeaderMap, header};
 
 use crate::{Server, websocket};
 
+/// Whoever sent a request, before any impersonation.
+pub(crate) struct Sender {
+    user: Arc<User>,
+    /// About their credential.
+    pub(crate) warning: Option<&'static str>,
+}
+
+impl Deref for Sender {
+    type Target = User;
+
+    fn deref(&self) -> &User {
+        &self.user
+    }
+}
+
 impl Server {
-    /// A good certificate wins, then a good token. Only one who offers neither is anonymous.
-    pub(crate) async fn authenticate(&self, peer: &Peer, headers: &HeaderMap) -> Result<Arc<User>, Status> {
-        let in_subprotocol = websocket::bearer_token(headers);
-        let token = bearer_token(headers).or(in_subprotocol.as_deref());
-        let proven = peer.user().cloned().or_else(|| self.registry.authenticate(token?).ok());
-        let user = match proven {
-            Some(user) => user,
-            None if token.is_none() && !peer.has_certificate() => Arc::new(User::anonymous()),
-            None => return Err(Status::new(Reason::Unauthorized, "Unauthorized")),
-        };
-        if !impersonate::is_asked_for(headers) {
-            return Ok(user);
+    /// The front proxy's word wins, then a good certificate, then a good token. Only one who offers none is anonymous.
+    pub(crate) async fn authenticate(&self, peer: &Peer, headers: &HeaderMap, path: &str) -> Result<Sender, Status> {
+        let vouched = self.tls.front_proxy().filter(|_| peer.is_front_proxy()).and_then(|proxy| proxy.user(headers));
+        if let Some(user) = vouched.map(Arc::new).or_else(|| peer.user().cloned()) {
+            return Ok(Sender { user, warning: None });
         }
-        Box::pin(impersonate::impersonated(&self.registry, &user, headers)).await.map(Arc::new)
+        let in_subprotocol = websocket::bearer_token(headers);
+        let sender = match bearer_token(headers).or(in_subprotocol.as_deref()) {
+            Some(token) => {
+                self.registry.authenticate(token).await.ok().map(|it| Sender { user: it.user, warning: it.warning })
+            }
+            None if peer.has_certificate() || !self.anonymous.reaches(path) => None,
+            None => Some(Sender { user: Arc::new(User::anonymous()), warning: None }),
+        };
+        sender.ok_or_else(|| Status::new(Reason::Unauthorized, "Unauthorized"))
+    }
+
+    /// Whom `sender` asks to act as, if anyone.
+    pub(crate) async fn impersonated(&self, sender: &User, headers: &HeaderMap) -> Result<Option<User>, Status> {
+        if !impersonate::is_asked_for(headers) {
+            return Ok(None);
+        }
+        Box::pin(impersonate::impersonated(&self.registry, sender, headers)).await.map(Some)
     }
 }
 

@@ -13,7 +13,7 @@ use coracle_api::{Draft, Shape};
 use coracle_object::json::{self, Indenter};
 use coracle_object::protobuf::{self, TypeMeta};
 use coracle_object::{Status, Value, map};
-use coracle_registry::{Catalog, Endpoint, Served, Verb};
+use coracle_registry::{AccountIssuer, Catalog, Endpoint, Served, Verb};
 pub(crate) use groups::{Group, GroupVersion, groups};
 use http::request::Parts;
 use http::{HeaderValue, header};
@@ -21,6 +21,7 @@ use http::{HeaderValue, header};
 use crate::aggregation::Remote;
 use crate::entity_tag::EntityTag;
 use crate::health;
+use crate::issuer;
 use crate::negotiate::{Form, Media, not_acceptable};
 use crate::present::value_response;
 use crate::query::Query;
@@ -28,9 +29,10 @@ use crate::resource::not_served;
 use crate::response::{self, Response};
 
 /// `/`
-pub(crate) fn index(catalog: &Catalog, remotes: &[Remote]) -> Response {
+pub(crate) fn index(catalog: &Catalog, remotes: &[Remote], accounts: &AccountIssuer) -> Response {
     let fixed = ["/apis", "/apis/", "/openapi/v2", "/openapi/v3", "/openapi/v3/", "/version"];
-    let mut paths: Vec<_> = fixed.into_iter().map(String::from).chain(health::paths()).collect();
+    let mut paths: Vec<_> =
+        fixed.iter().chain(issuer::paths(accounts)).map(ToString::to_string).chain(health::paths()).collect();
     for group in remote::merged(groups(catalog), remotes) {
         paths.extend(group.versions.iter().map(GroupVersion::path).chain([group.path()]));
     }
@@ -214,7 +216,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_index_lists_groups_and_versions_in_order() {
-        let paths = at(&parsed(content(index(&catalog(), &[])).await), &["paths"]);
+        let paths = at(&parsed(content(index(&catalog(), &[], &Default::default())).await), &["paths"]);
         let paths: Vec<_> = paths.as_list().unwrap().iter().filter_map(Value::as_str).collect();
         assert!(paths.is_sorted());
         for path in ["/api", "/api/v1", "/apis/apps", "/apis/apps/v1", "/readyz/ping"] {

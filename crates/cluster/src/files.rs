@@ -1,0 +1,58 @@
+//! Reads the files that a cluster is configured with. Each error names its file.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use coracle_object::yaml;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::Error;
+
+pub(crate) fn read(what: &str, file: &Path, most_mebibytes: u64) -> Result<Vec<u8>, Error> {
+    let (mut text, limit, name) = (Vec::new(), most_mebibytes << 20, file.display());
+    File::open(file)
+        .and_then(|opened| opened.take(limit + 1).read_to_end(&mut text))
+        .map_err(|cause| Error::new(format_args!("cannot read the {what} {name}: {cause}")))?;
+    if text.len() as u64 > limit {
+        return Err(Error::new(format_args!("the {what} {name} is larger than the limit of {most_mebibytes} MiB")));
+    }
+    Ok(text)
+}
+
+/// For a text file of up to 1 MiB. `parse` is given it as UTF-8, without a byte-order mark.
+pub(crate) fn parse<T, E: Display>(what: &str, file: &Path, parse: impl Fn(&[u8]) -> Result<T, E>) -> Result<T, Error> {
+    let refusal = |cause: &dyn Display| Error::new(format_args!("the {what} {}: {cause}", file.display()));
+    match encoding_rs::UTF_8.decode(&read(what, file, 1)?) {
+        (text, _, false) => parse(text.as_bytes()).map_err(|cause| refusal(&cause)),
+        _ => Err(refusal(&"the text is not UTF-8")),
+    }
+}
+
+/// The one document in the text, which may also be JSON.
+pub(crate) fn from_yaml<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
+    let text = String::from_utf8_lossy(text);
+    let mut documents = yaml::documents(&text).collect::<Result<Vec<_>, _>>().map_err(|flaw| flaw.to_string())?;
+    documents.retain(|document| !document.value.is_null());
+    let [document] = &documents[..] else { return Err(format!("expected 1 document, found {}", documents.len())) };
+    if let Some(repeat) = document.oddities.notes().first() {
+        return Err(repeat.clone());
+    }
+    let mut value = serde_json::to_value(&document.value).map_err(|flaw| flaw.to_string())?;
+    drop_nulls(&mut value);
+    serde_path_to_error::deserialize(value).map_err(|flaw| flaw.to_string())
+}
+
+/// A key with nothing after it is as good as absent.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Object(entries) => {
+            entries.retain(|_, value| !value.is_null());
+            entries.values_mut().for_each(drop_nulls);
+        }
+        _ => {}
+    }
+}

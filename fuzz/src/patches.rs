@@ -150,15 +150,23 @@ fn check_apply(_: &Map, _: &'static Record, choices: &mut Choices<'_>) {
         };
         let Some(once) = applied(live.as_ref(), true) else { continue };
         assert!(has_readable_owners(&once));
-        let twice = applied(Some(&once), false).unwrap_or_else(|| panic!("{config:?} cannot be applied to {once:?}"));
-        let spec_of = |pod: &Map| pod.get("spec").and_then(Value::as_map).cloned().unwrap_or_default();
-        // As upstream, pruning may take something empty along, which then comes back the second time.
-        let is_empty =
-            |part: &Value| part.as_list().is_some_and(<[_]>::is_empty) || part.as_map().is_some_and(Map::is_empty);
-        if !any_part(&config.clone().into(), &is_empty) {
+        if !any_part(&config.clone().into(), &is_blank) {
+            let twice = applied(Some(&once), false).unwrap_or_else(|| panic!("{config:?} is refused by {once:?}"));
+            let spec_of = |pod: &Map| pod.get("spec").and_then(Value::as_map).cloned().unwrap_or_default();
             let is_same = PodSpec::RECORD.same(&spec_of(&once), &spec_of(&twice));
             assert!(is_same, "{config:?} made {once:?} of {live:?}, then {twice:?}");
         }
         live = Some(once);
+    }
+}
+
+/// As upstream, what is pruned or not stored counts as a change each time that it is applied.
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) | Value::Int(0) => true,
+        Value::Text(text) => text.is_empty(),
+        Value::List(items) => items.is_empty(),
+        Value::Map(map) => map.is_empty(),
+        _ => false,
     }
 }

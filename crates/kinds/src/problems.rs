@@ -271,8 +271,8 @@ impl<'a, T: Read<'a>> Check<'_, Items<'a, T>> {
 pub struct Warnings(Vec<String>);
 
 impl Warnings {
-    /// No more are sent than this, since each is a header.
-    pub const LIMIT: usize = 100;
+    /// No more are sent than this, since each is a header, and Python's client takes only 100 of those in all.
+    pub const LIMIT: usize = 80;
 
     pub fn say(&mut self, warning: impl Display) {
         if self.0.len() < Self::LIMIT {

@@ -32,6 +32,16 @@ impl Pattern {
         &self.source
     }
 
+    /// What its automaton costs to build and to keep.
+    pub fn states(&self) -> usize {
+        self.size.states
+    }
+
+    /// The most characters and classes that a match may try at each byte.
+    pub fn atoms(&self) -> usize {
+        self.size.atoms
+    }
+
     /// Whether it matches anywhere in `text`.
     pub fn is_match(&self, text: &str) -> bool {
         self.regex().is_some_and(|regex| regex.is_match(text))

@@ -1,7 +1,7 @@
 //! The schema of one version. Each stage assumes that those before it passed.
 
 use coracle_api::apiextensions::v1::JSONSchemaProps;
-use coracle_cel::Review;
+use coracle_cel::{Pattern, Review};
 use coracle_object::{Map, Value};
 
 use super::{defaults, keywords, structural};
@@ -9,6 +9,9 @@ use crate::Problems;
 
 /// Half of what other JSON may have, since stored protobuf takes two messages for a level of `items`.
 const MOST_LEVELS: usize = 100;
+
+/// A pattern of a dozen bytes can stand for an automaton of megabytes, so the size of a definition does not bound these.
+const MOST_STATES: usize = 5_000_000;
 
 /// With a status subresource, the status is judged apart from the rest. These would say something of both.
 const OF_THE_WHOLE: [&str; 22] = [
@@ -41,6 +44,9 @@ pub(super) fn validate(root: JSONSchemaProps<'_>, has_status: bool, is_new: bool
     if !nests_within(root.as_map().values(), MOST_LEVELS) {
         return problems.invalid(root.place(), format_args!("may not nest more than {MOST_LEVELS} levels of JSON"));
     }
+    if is_new && states_left(root, MOST_STATES).is_none() {
+        return problems.invalid(root.place(), format_args!("its patterns may have {MOST_STATES} states in all"));
+    }
     let before = problems.len();
     if has_status && !["", "object"].contains(&root.type_()) {
         problems.invalid(root.type_(), "must be object at the root of a version with a status subresource");
@@ -69,6 +75,12 @@ pub(super) fn validate(root: JSONSchemaProps<'_>, has_status: bool, is_new: bool
 fn nests_within(parts: &[Value], levels: usize) -> bool {
     let mut inner = parts.iter().filter_map(|part| part.as_list().or(part.as_map().map(Map::values)));
     levels > 0 && inner.all(|parts| nests_within(parts, levels - 1))
+}
+
+fn states_left(schema: JSONSchemaProps<'_>, allowed: usize) -> Option<usize> {
+    let own = Some(*schema.pattern()).filter(|text| !text.is_empty()).and_then(|text| Pattern::new(text).ok());
+    let left = allowed.checked_sub(own.map_or(0, |pattern| pattern.states()))?;
+    schema.parts().chain(schema.branches()).try_fold(left, |left, part| states_left(part, left))
 }
 
 fn passes(problems: &mut Problems, stage: impl FnOnce(&mut Problems)) -> bool {

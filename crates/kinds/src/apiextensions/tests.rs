@@ -32,6 +32,12 @@ fn a_new_definition_gets_its_other_names_and_its_stored_version() {
 }
 
 #[test]
+fn the_patterns_of_a_schema_are_limited_together() {
+    let with = |count| judge_spec(&format!("{{type: string, allOf: [{}]}}", r"{pattern: '\pL{400}'},".repeat(count)));
+    assert_eq!((with(30), with(40)), (vec![], vec![format!("Invalid {ROOT}")]));
+}
+
+#[test]
 fn a_definition_is_refused_at_upstreams_paths() {
     let two = format!("versions: [{{{VERSION}}}, {{name: v2, schema: {{openAPIV3Schema: {{type: string}}}}}}]");
     for (spec, version, want) in [

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::fmt::Display;
 use std::ops::ControlFlow;
 
+use coracle_cel::Pattern;
 use coracle_object::{Map, Path, Problem, ProblemKind, Value};
 
 use super::node::{Limits, Node, Others, Sizes};
@@ -14,6 +15,8 @@ use crate::Problems;
 /// A step is one value, choice or required name, or a few bytes of a text or a problem.
 const MOST_STEPS: usize = 20_000_000;
 const BYTES_IN_A_STEP: usize = 4;
+/// A try is one atom of a pattern against one byte.
+const TRIES_IN_A_STEP: usize = 16;
 
 impl Node {
     /// `place` is where the value stands. What is as it was in `old` is let through, so that a stricter schema does
@@ -154,6 +157,11 @@ impl Checker<'_> {
         }
     }
 
+    fn misses(&self, pattern: &Pattern, text: &str) -> bool {
+        self.spend(text.len().saturating_mul(pattern.atoms()) / TRIES_IN_A_STEP);
+        !self.is_spent() && !pattern.is_match(text)
+    }
+
     fn text(&mut self, limits: &Limits, text: &str, path: Path<'_>) {
         let length = || text.chars().count() as i64;
         if let Some(most) = limits.length.most.filter(|most| length() > *most) {
@@ -161,7 +169,7 @@ impl Checker<'_> {
             self.report(ProblemKind::TooLong, path, None, why);
         } else if let Some(least) = limits.length.least.filter(|least| length() < *least) {
             self.invalid(path, text, format_args!("should be at least {least} chars long"));
-        } else if let Some(pattern) = limits.pattern.as_ref().filter(|pattern| !pattern.is_match(text)) {
+        } else if let Some(pattern) = limits.pattern.as_ref().filter(|pattern| self.misses(pattern, text)) {
             self.invalid(path, text, format_args!("should match '{}'", pattern.source()));
         }
         if let Some((name, _)) = limits.format.as_ref().filter(|(_, holds)| !holds(text)) {

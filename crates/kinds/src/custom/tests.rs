@@ -274,6 +274,7 @@ fn a_check_that_multiplies_is_given_up_even_if_nothing_changed() {
         (format!("type: string, enum: [a, {long}]"), "a", 20_000),
         (format!("type: string, enum: [{long}, b], anyOf: {}", list_of(&format!("{{enum: [{long}]}}"), 5)), "b", 500),
         (format!("type: string, allOf: {}", list_of("{minLength: 1}", 500)), &long, 6),
+        ("type: string, pattern: 'x|[a-z]{1000}'".to_owned(), &long, 20),
     ] {
         let (schema, spec) = (format!("{{type: array, items: {{{keywords}}}}}"), list_of(item, count));
         assert!(!judge(&schema, &list_of(item, 1), None).contains("steps"));

@@ -8,7 +8,7 @@ use coracle_clock::Clock;
 use coracle_registry::{
     AdmissionPlugins, Authorities, CallError, Capacity, PodPools, Registry, ServiceAddresses, Settings, StaticTokens,
 };
-use coracle_server::{Aggregator, Server, Tls};
+use coracle_server::{Aggregator, Fairness, Server, Tls};
 use coracle_simulation::{Answers, MAX_NODES, Rules};
 use coracle_store::{Embedded, Encryption, Folder, Memory, Store};
 use tokio::net::TcpListener;
@@ -19,6 +19,7 @@ use crate::components::{self, Selection, Setting};
 use crate::files::read;
 use crate::keys::Keys;
 use crate::renewal::Certificates;
+use crate::traffic::Traffic;
 use crate::{Access, Cluster, Error};
 
 /// Chooses how a [`Cluster`] is to run.
@@ -39,6 +40,7 @@ pub struct Builder {
     calls_simulated_services: bool,
     enabled_plugins: Vec<String>,
     disabled_plugins: Vec<String>,
+    pub(crate) traffic: Traffic,
     pub(crate) is_rehearsal: bool,
     pub(crate) nodes: usize,
     pub(crate) allocates_node_cidrs: bool,
@@ -63,6 +65,7 @@ impl Default for Builder {
             calls_simulated_services: false,
             enabled_plugins: Vec::new(),
             disabled_plugins: Vec::new(),
+            traffic: Traffic::default(),
             is_rehearsal: false,
             nodes: 3,
             allocates_node_cidrs: false,
@@ -203,6 +206,7 @@ impl Builder {
         let rules = Arc::new(self.simulation_rules.as_deref().map(read_rules).transpose()?.unwrap_or_default());
         let encryption =
             self.encryption_provider_config.as_deref().map(read_encryption).transpose()?.unwrap_or_default();
+        let audit_policy = self.traffic.check()?.filter(|_| !self.is_rehearsal);
         let (listener, address) = listen(self.listen).await?;
         let (data_dir, is_rehearsal) = (self.data_dir.clone(), self.is_rehearsal);
         let (keys, store) = tokio::task::spawn_blocking(move || open(data_dir.as_deref(), encryption, is_rehearsal))
@@ -246,6 +250,7 @@ impl Builder {
         let tls = Tls::new(certificates.serving.clone(), client_authorities, outer_proxy).map_err(Error::new)?;
         let kubeconfig = certificates.kubeconfig.clone();
 
+        let audit = self.traffic.open_audit(audit_policy)?;
         let registry = Registry::new(store, Clock::running(), settings);
         registry
             .bootstrap()
@@ -258,9 +263,18 @@ impl Builder {
             components.spawn(coracle_server::monitor(aggregator.clone()));
             components.spawn(certificates.keep_fresh(authority, client, registry.clock().clone()));
         }
+        let fairness = Fairness::new(&registry, self.traffic.concurrency);
         let (stop, stopped) = watch::channel(false);
         let server = tokio::spawn(coracle_server::serve(
-            Server { registry: registry.clone(), aggregator, tls, anonymous },
+            Server {
+                registry: registry.clone(),
+                aggregator,
+                tls,
+                anonymous,
+                fairness,
+                audit,
+                requests: Default::default(),
+            },
             listener,
             stopped,
         ));

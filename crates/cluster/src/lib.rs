@@ -23,6 +23,7 @@ mod keys;
 mod kubeconfig;
 mod metrics_apis;
 mod renewal;
+mod traffic;
 
 use std::sync::Arc;
 

@@ -7,6 +7,8 @@
 //!
 //! The exception is a plan that comes to wait for a webhook. Rounds go on without it, so that it holds up no other key,
 //! and its own key is not planned for again until it has finished.
+//!
+//! A panic in a plan pauses that key, and the controller starts over without it. Any other pauses the whole controller.
 
 mod action;
 mod events;

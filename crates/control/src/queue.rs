@@ -1,23 +1,42 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Instant;
 
+use coracle_metrics::QueueMetrics;
 use foldhash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 
 /// Keys that are waiting for a plan. Each is in it at most once, so it is no larger than the cluster.
 pub struct Queue<K> {
-    ready: VecDeque<K>,
+    /// With the time since which each has been.
+    ready: VecDeque<(K, Instant)>,
     is_ready: HashSet<K>,
     later: BTreeSet<(Timestamp, K)>,
     due_at: HashMap<K, Timestamp>,
     /// How many times in a row each key has failed.
     failures: HashMap<K, u32>,
+    /// Those in `later` whose pause nothing cuts short.
+    held: HashSet<K>,
+    pub(crate) metrics: Arc<QueueMetrics>,
 }
 
 impl<K> Default for Queue<K> {
     fn default() -> Self {
-        let (is_ready, due_at, failures) = Default::default();
-        Self { ready: VecDeque::new(), is_ready, later: BTreeSet::new(), due_at, failures }
+        Self::counted_in(Arc::default())
+    }
+}
+
+impl<K> Queue<K> {
+    pub(crate) fn counted_in(metrics: Arc<QueueMetrics>) -> Self {
+        let (ready, is_ready, later, due_at, failures, held) = Default::default();
+        Self { ready, is_ready, later, due_at, failures, held, metrics }
+    }
+}
+
+impl<K> Drop for Queue<K> {
+    fn drop(&mut self) {
+        self.metrics.depth.subtract(self.ready.len());
     }
 }
 
@@ -28,14 +47,16 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     const PROMPT_RETRIES: u32 = 3;
 
     pub fn add(&mut self, key: K) {
-        if self.is_ready.insert(key.clone()) {
-            self.ready.push_back(key);
+        if !self.held.contains(&key) && self.is_ready.insert(key.clone()) {
+            self.ready.push_back((key, Instant::now()));
+            self.metrics.adds.add(1);
+            self.metrics.depth.add(1);
         }
     }
 
     /// Adds the key at `time`, unless it is already due sooner.
     pub fn add_at(&mut self, key: K, time: Timestamp) {
-        if self.due_at.get(&key).is_none_or(|due| time < *due) {
+        if !self.held.contains(&key) && self.due_at.get(&key).is_none_or(|due| time < *due) {
             self.cancel(&key);
             self.due_at.insert(key.clone(), time);
             self.later.insert((time, key));
@@ -52,16 +73,20 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     pub(crate) fn pop(&mut self, now: Timestamp) -> Option<K> {
         while let Some((_, key)) = self.later.first().filter(|(time, _)| *time <= now).cloned() {
             self.cancel(&key);
+            self.held.remove(&key);
             self.add(key);
         }
-        let Some(key) = self.ready.pop_front() else {
+        let Some((key, since)) = self.ready.pop_front() else {
             // A flood of keys does not keep its memory.
             self.ready.shrink_to(Self::KEPT_ROOM);
             self.is_ready.shrink_to(Self::KEPT_ROOM);
             return None;
         };
+        self.metrics.depth.subtract(1);
+        self.metrics.wait_seconds.observe(since.elapsed().as_secs_f64());
         self.is_ready.remove(&key);
         self.cancel(&key);
+        self.held.remove(&key);
         Some(key)
     }
 
@@ -78,7 +103,14 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         let count = self.failures.entry(key.clone()).or_default();
         let pause = Self::FIRST_PAUSE.saturating_mul(1 << (*count).min(20)).min(Self::LONGEST_PAUSE);
         *count += 1;
+        self.metrics.retries.add(1);
         self.add_at(key, now.checked_add(pause).unwrap_or(now));
+    }
+
+    /// The same for a key that has been popped, but nothing brings it back before the pause is over.
+    pub(crate) fn hold(&mut self, key: K, now: Timestamp) {
+        self.failed(key.clone(), now);
+        self.held.insert(key);
     }
 
     /// Another writer came first, so a new plan will differ and need not wait, unless this keeps happening.

@@ -8,6 +8,7 @@ mod manifests;
 mod node;
 mod output;
 mod report;
+mod traffic;
 mod up;
 
 use std::io::Write;

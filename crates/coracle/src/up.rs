@@ -9,7 +9,7 @@ use coracle_cluster::Cluster;
 use jiff::SignedDuration;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{access, encryption, kubeconfig, manifests, say};
+use crate::{access, encryption, kubeconfig, manifests, say, traffic};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -77,6 +77,8 @@ pub(crate) struct Options {
     node_monitor_grace_period: Duration,
     #[command(flatten)]
     access: access::Flags,
+    #[command(flatten)]
+    traffic: traffic::Traffic,
 }
 
 fn positive_duration(text: &str) -> Result<Duration, &'static str> {
@@ -86,6 +88,7 @@ fn positive_duration(text: &str) -> Result<Duration, &'static str> {
 
 pub(crate) async fn run(options: Options) -> Result<()> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    traffic::allow_more_connections();
     let mut running = None;
     let result = tokio::select! {
         failure = start_and_serve(&options, &mut running) => failure,
@@ -126,6 +129,7 @@ async fn start_and_serve(options: &Options, running: &mut Option<Cluster>) -> Re
         .node_monitor_grace_period(options.node_monitor_grace_period);
     builder = options.service_address.iter().fold(builder, |builder, entry| builder.service_address(entry));
     builder = options.encryption.apply_to(builder)?;
+    builder = options.traffic.apply_to(builder);
     if let Some(folder) = &data_dir {
         builder = builder.data_dir(folder);
     }

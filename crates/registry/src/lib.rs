@@ -11,6 +11,7 @@ mod codec;
 mod custom;
 mod family;
 mod hooks;
+mod metrics;
 mod outward;
 mod pod_ranges;
 mod read;
@@ -56,6 +57,7 @@ pub struct Registry {
     admission: Vec<Box<dyn admission::Plugin>>,
     unsettled: admission::Unsettled,
     verified_tokens: tokens::VerifiedTokens,
+    metrics: metrics::Metrics,
     /// Who the server is when it writes for itself.
     own_user: User,
 }
@@ -80,6 +82,7 @@ impl Registry {
             admission,
             unsettled,
             verified_tokens: Default::default(),
+            metrics: Default::default(),
             own_user,
         })
     }

@@ -32,7 +32,8 @@ pub struct Request<'a> {
     /// up requests that it does not match.
     pub is_bookkeeping: bool,
     pub warnings: Mutex<Warnings>,
-    /// What admission has to tell an audit log.
+    pub is_audited: bool,
+    /// What admission has to tell an audit log. It stays empty unless the request is audited.
     pub annotations: Mutex<BTreeMap<String, String>>,
     /// When an admission webhook was first asked about it.
     pub first_asked: OnceLock<Instant>,
@@ -71,6 +72,7 @@ impl<'a> Request<'a> {
             stated: Stated::default(),
             is_bookkeeping: false,
             warnings: Mutex::default(),
+            is_audited: false,
             annotations: Mutex::default(),
             first_asked: OnceLock::new(),
             quota_receipt: Mutex::default(),
@@ -107,6 +109,9 @@ impl<'a> Request<'a> {
 
     /// A key keeps its first value, and one that is no qualified name is dropped.
     pub(crate) fn annotate(&self, key: impl Display, value: impl Display) {
+        if !self.is_audited {
+            return;
+        }
         let key = key.to_string();
         if coracle_object::names::qualified_name(&key).is_ok() {
             self.annotations.lock().entry(key).or_insert_with(|| value.to_string());

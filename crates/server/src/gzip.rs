@@ -6,18 +6,16 @@ use bytes::Bytes;
 use coracle_object::Status;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use futures_util::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
+use futures_util::stream::{self, Stream, StreamExt, TryStreamExt};
 use http::request::Parts;
 use http::{HeaderValue, header};
-use http_body_util::{BodyExt, Either};
+use http_body_util::Either;
 use hyper::body::Body;
 
-use crate::response::{self, Response};
+use crate::response::{self, Chunks, Response};
 
 /// Up to this size, compressing costs more than it saves.
 const SMALL_BYTES: usize = 128 << 10;
-
-type Chunks = BoxStream<'static, Result<Bytes, Status>>;
 
 #[derive(Clone)]
 struct Allowed;
@@ -38,11 +36,7 @@ pub(crate) async fn if_large(head: &Parts, response: Response) -> Response {
     }
 
     let (mut reply, body) = response.into_parts();
-    let (chunks, is_large) = look_ahead(match body {
-        Either::Left(whole) => whole.into_data_stream().map_err(|never| match never {}).boxed(),
-        Either::Right(streamed) => streamed.into_data_stream().boxed(),
-    })
-    .await;
+    let (chunks, is_large) = look_ahead(response::chunks(body)).await;
     if !is_large {
         return Response::from_parts(reply, response::streamed_body(chunks));
     }
@@ -84,6 +78,8 @@ fn compressed(chunks: Chunks) -> impl Stream<Item = Result<Bytes, Status>> {
 #[cfg(test)]
 mod tests {
     use std::io::Read;
+
+    use http_body_util::BodyExt;
 
     use super::*;
     use crate::testing::{content, head};

@@ -1,17 +1,20 @@
-//! The API over the network. A request is authenticated, routed, authorized and then handed to the registry; what comes
-//! back is presented in the form that the client asked for.
+//! The API over the network. A request is routed, authenticated, queued, authorized and then handed to the registry;
+//! what comes back is presented in the form that the client asked for.
 
 mod aggregation;
+mod audit;
 mod authenticate;
 mod body;
 mod connection;
 mod deadline;
 mod discovery;
 mod entity_tag;
+mod fairness;
 mod gzip;
 mod handle;
 mod health;
 mod issuer;
+mod metrics;
 mod negotiate;
 mod openapi;
 mod present;
@@ -29,10 +32,13 @@ mod websocket;
 use std::sync::Arc;
 
 pub use aggregation::{Aggregator, monitor};
+pub use audit::{Audit, AuditLog, AuditPolicy, Rotation};
 pub use authenticate::FrontProxy;
 pub use connection::serve;
 use coracle_identity::Anonymous;
 use coracle_registry::Registry;
+pub use fairness::{Concurrency, Fairness};
+pub use metrics::Requests;
 pub use tls::{ServingCertificate, Tls, TlsError};
 
 /// All that a request may need.
@@ -41,4 +47,7 @@ pub struct Server {
     pub aggregator: Arc<Aggregator>,
     pub tls: Tls,
     pub anonymous: Anonymous,
+    pub fairness: Fairness,
+    pub audit: Option<Arc<Audit>>,
+    pub requests: Requests,
 }

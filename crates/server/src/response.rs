@@ -2,11 +2,12 @@ use bytes::Bytes;
 use coracle_object::Status;
 use futures_util::stream::{BoxStream, Stream, StreamExt, TryStreamExt};
 use http::{HeaderValue, StatusCode, header};
-use http_body_util::{Either, Full, StreamBody};
-use hyper::body::Frame;
+use http_body_util::{BodyExt, Either, Full, StreamBody};
+use hyper::body::{Body as _, Frame};
 
 pub(crate) type Body = Either<Full<Bytes>, StreamBody<BoxStream<'static, Result<Frame<Bytes>, Status>>>>;
 pub(crate) type Response = http::Response<Body>;
+pub(crate) type Chunks = BoxStream<'static, Result<Bytes, Status>>;
 
 pub(crate) fn whole(code: u16, content_type: &'static str, content: impl Into<Bytes>) -> Response {
     with_body(code, content_type, Either::Left(Full::new(content.into())))
@@ -22,6 +23,27 @@ pub(crate) fn streamed(
 
 pub(crate) fn streamed_body(chunks: impl Stream<Item = Result<Bytes, Status>> + Send + 'static) -> Body {
     Either::Right(StreamBody::new(chunks.map_ok(Frame::data).boxed()))
+}
+
+pub(crate) fn chunks(body: Body) -> Chunks {
+    match body {
+        Either::Left(whole) => whole.into_data_stream().map_err(|never| match never {}).boxed(),
+        Either::Right(streamed) => streamed.into_data_stream().boxed(),
+    }
+}
+
+/// `observer` is told the size of each piece as it is handed over, and is dropped after the last.
+pub(crate) fn observed(response: Response, mut observer: impl FnMut(usize) + Send + 'static) -> Response {
+    response.map(|body| match body {
+        Either::Left(ref whole) => {
+            observer(whole.size_hint().lower() as usize);
+            body
+        }
+        Either::Right(frames) => {
+            let size = |frame: &Frame<Bytes>| frame.data_ref().map_or(0, Bytes::len);
+            Either::Right(StreamBody::new(StreamExt::boxed(frames.inspect_ok(move |frame| observer(size(frame))))))
+        }
+    })
 }
 
 fn with_body(code: u16, content_type: &'static str, body: Body) -> Response {

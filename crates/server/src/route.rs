@@ -87,6 +87,39 @@ impl<'a> Route<'a> {
         })
     }
 
+    pub(crate) fn verb(&self) -> Option<Verb> {
+        if let Self::Resource(route) = self { route.verb } else { None }
+    }
+
+    pub(crate) fn is_read(&self) -> bool {
+        matches!(self.access().verb, "get" | "list" | "watch")
+    }
+
+    pub(crate) fn is_watch(&self) -> bool {
+        self.verb() == Some(Verb::Watch)
+    }
+
+    /// Whether it leads to a container or a node, and lasts as long as they like.
+    pub(crate) fn is_connection(&self) -> bool {
+        matches!(
+            self,
+            Self::Resource(ResourceRoute { subresource: "attach" | "exec" | "log" | "portforward" | "proxy", .. })
+        )
+    }
+
+    pub(crate) fn is_long_running(&self) -> bool {
+        self.is_watch() || self.is_connection()
+    }
+
+    /// Whether its body or its reply may hold a token or a Secret's value, which no log is to have.
+    pub(crate) fn is_confidential(&self) -> bool {
+        let Self::Resource(ResourceRoute { group, resource, subresource, .. }) = *self else { return false };
+        matches!(
+            (group, resource, subresource),
+            ("", "secrets", _) | ("", "serviceaccounts", "token") | ("authentication.k8s.io", "tokenreviews", _)
+        )
+    }
+
     pub(crate) fn access(&self) -> Access<'_> {
         match self {
             Self::Other { verb, path } => Access { verb, target: Target::Path(path) },

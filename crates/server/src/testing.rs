@@ -9,11 +9,24 @@ use coracle_store::{Memory, Store};
 use http::request::Parts;
 use http_body_util::BodyExt;
 
+use crate::query::Query;
 use crate::response::Response;
+use crate::route::Route;
+
+pub(crate) fn registry() -> Arc<Registry> {
+    let clock = Clock::stopped_at(jiff::Timestamp::UNIX_EPOCH);
+    Registry::new(Store::open(Memory).unwrap(), clock, Settings::default())
+}
 
 pub(crate) fn catalog() -> Arc<Catalog> {
-    let clock = Clock::stopped_at(jiff::Timestamp::UNIX_EPOCH);
-    Registry::new(Store::open(Memory).unwrap(), clock, Settings::default()).catalog()
+    registry().catalog()
+}
+
+/// `line` is a method and a URL.
+pub(crate) fn with_route<T>(line: &str, read: impl FnOnce(&Route<'_>, &Query<'_>) -> T) -> T {
+    let (method, url) = line.split_once(' ').unwrap();
+    let (path, query) = url.split_once('?').unwrap_or((url, ""));
+    read(&Route::of(&method.parse().unwrap(), path, &Query::parse(query)), &Query::parse(query))
 }
 
 pub(crate) fn head(headers: &[(&str, &str)]) -> Parts {

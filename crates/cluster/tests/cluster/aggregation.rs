@@ -130,7 +130,7 @@ async fn a_request_arrives_as_its_user_and_with_no_claim_of_its_own() {
     headers.retain(|name, _| !name.starts_with("x-forwarded") && !matches!(&**name, "content-length" | "user-agent"));
     let want = json!({
         "x-remote-user": ["ann"], "x-remote-group": ["system:masters", "system:authenticated"],
-        "x-remote-extra-scope": ["all"], "x-own": ["kept"],
+        "x-remote-extra-scope": ["all"], "x-own": ["kept"], "audit-id": [reply.headers()["audit-id"].to_str().unwrap()],
     });
     assert_eq!(Value::from(headers), want);
 

@@ -4,6 +4,7 @@
 
 mod access;
 mod aggregation;
+mod audit;
 mod certificates;
 mod closed;
 mod custom;
@@ -15,6 +16,7 @@ mod simulation;
 mod skipped;
 mod storage;
 mod surface;
+mod traffic;
 mod webhooks;
 
 use std::path::PathBuf;

@@ -11,6 +11,7 @@ mod node;
 mod operators;
 mod python;
 mod report;
+mod traffic;
 mod up;
 
 use std::io::{BufRead, BufReader};

@@ -64,8 +64,9 @@ impl fmt::Display for Standard {
 #[derive(Debug)]
 pub struct Policy {
     pub enforce: Standard,
+    pub audit: Standard,
     pub warn: Standard,
-    /// A label that cannot be read enforces the most and warns of nothing.
+    /// A label that cannot be read enforces the most, and audits and warns of nothing.
     pub problems: Vec<Problem>,
 }
 
@@ -73,7 +74,7 @@ impl Policy {
     pub fn of<'a>(labels: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
         let labels: Vec<_> = labels.filter_map(|(key, value)| Some((key.strip_prefix(PREFIX)?, value))).collect();
         let mut problems = Vec::new();
-        let [enforce, _audit, warn] = ["enforce", "audit", "warn"].map(|mode| Mode::read(mode, &labels, &mut problems));
+        let [enforce, audit, warn] = ["enforce", "audit", "warn"].map(|mode| Mode::read(mode, &labels, &mut problems));
         let enforced = Standard {
             level: enforce.level.map_or(Level::Privileged, |level| level.unwrap_or(Level::Restricted)),
             release: enforce.release.flatten(),
@@ -81,11 +82,9 @@ impl Policy {
         // Unless told otherwise, workloads are warned of the pods that they will fail to make.
         let warned = match (warn.level, enforce.level) {
             (None, Some(Some(level))) => Standard { level, release: warn.release.unwrap_or(enforced.release) },
-            (level, _) => {
-                Standard { level: level.flatten().unwrap_or(Level::Privileged), release: warn.release.flatten() }
-            }
+            _ => warn.advised(),
         };
-        Self { enforce: enforced, warn: warned, problems }
+        Self { enforce: enforced, audit: audit.advised(), warn: warned, problems }
     }
 }
 
@@ -98,6 +97,10 @@ struct Mode {
 }
 
 impl Mode {
+    fn advised(&self) -> Standard {
+        Standard { level: self.level.flatten().unwrap_or(Level::Privileged), release: self.release.flatten() }
+    }
+
     fn read(mode: &str, labels: &[(&str, &str)], problems: &mut Vec<Problem>) -> Self {
         let mut read = Self { level: None, release: None };
         for (key, value) in labels {
@@ -143,7 +146,8 @@ mod tests {
             ("warn=x audit= audit-version=v1.01 enforce-version=v2.0", "privileged:latest privileged:latest 4"),
         ] {
             let keyed: Vec<_> = labels.split_whitespace().map(|label| format!("{PREFIX}{label}")).collect();
-            let Policy { enforce, warn, problems } = Policy::of(keyed.iter().filter_map(|label| label.split_once('=')));
+            let Policy { enforce, warn, problems, .. } =
+                Policy::of(keyed.iter().filter_map(|label| label.split_once('=')));
             assert_eq!(format!("{enforce} {warn} {}", problems.len()), want, "for {labels}");
         }
     }

@@ -32,7 +32,10 @@ impl Plugin for PodSecurity {
         }
         let namespace = attempt.registry.objects::<shape::Namespace>().get("", attempt.request.namespace);
         match (namespace.map(|namespace| Policy::of(namespace.labels())), template_reader(attempt)) {
-            (Some(policy), Some(template_of)) => warn(attempt, policy.warn, template_of(object)),
+            (Some(policy), Some(template_of)) => {
+                audit(attempt, policy.audit, template_of(object));
+                warn(attempt, policy.warn, template_of(object));
+            }
             (Some(policy), None) => check_pod(attempt, &policy, Pod::of(object))?,
             (None, Some(_)) => {}
             (None, None) => {
@@ -66,10 +69,15 @@ fn template_reader(attempt: &Attempt<'_>) -> Option<fn(&Map) -> PodTemplateSpec<
 }
 
 fn check_pod(attempt: &Attempt<'_>, policy: &Policy, pod: Pod<'_>) -> Result<(), Status> {
-    let is_lenient = policy.enforce.level.max(policy.warn.level) == Level::Privileged;
-    if is_lenient || attempt.old.is_some_and(|old| !runs_new_image(pod, Pod::of(old))) {
+    let is_lenient = policy.enforce.level.max(policy.audit.level).max(policy.warn.level) == Level::Privileged;
+    if !is_lenient && attempt.old.is_some_and(|old| !runs_new_image(pod, Pod::of(old))) {
         return Ok(());
     }
+    attempt.request.annotate("pod-security.kubernetes.io/enforce-policy", policy.enforce);
+    if is_lenient {
+        return Ok(());
+    }
+    audit(attempt, policy.audit, pod.cast());
     if let Some(failures) = failures(policy.enforce, pod.cast()) {
         return Err(attempt.refuse(pod, format_args!("violates {failures}")));
     }
@@ -89,6 +97,16 @@ fn runs_new_image(pod: Pod<'_>, old: Pod<'_>) -> bool {
 fn warn(attempt: &Attempt<'_>, standard: Standard, pod: PodTemplateSpec<'_>) {
     if let Some(failures) = failures(standard, pod) {
         attempt.request.warn(format_args!("would violate {failures}"));
+    }
+}
+
+fn audit(attempt: &Attempt<'_>, standard: Standard, pod: PodTemplateSpec<'_>) {
+    if attempt.request.is_audited
+        && let Some(failures) = failures(standard, pod)
+    {
+        attempt
+            .request
+            .annotate("pod-security.kubernetes.io/audit-violations", format_args!("would violate {failures}"));
     }
 }
 

@@ -11,6 +11,7 @@ mod scale;
 mod update;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use coracle_api::{AnyObject, AnyObjectDraft};
 use coracle_kinds::{Context, Problems};
@@ -24,6 +25,7 @@ pub use patch::Patch;
 pub(crate) use scale::scale_of;
 
 use crate::hooks::Reservation;
+use crate::metrics::Operation;
 use crate::{Registry, Reply, Request, Served};
 
 /// The most that one object may take up in the store. It is etcd's default, so that what fits here fits upstream.
@@ -78,7 +80,10 @@ impl Registry {
 
     /// `None` if another write came first.
     async fn commit(&self, write: Write) -> Result<Option<Change>, Status> {
-        match self.store.write(write).await {
+        let (operation, began) = (Operation::of(&write), Instant::now());
+        let result = self.store.write(write).await;
+        self.metrics.count_write(operation, began.elapsed(), matches!(result, Err(WriteError::Backend(_))));
+        match result {
             Ok(change) => Ok(Some(change)),
             Err(WriteError::Conflict) => Ok(None),
             Err(WriteError::Closed) => Err(Status::new(Reason::ServiceUnavailable, "the server is shutting down")),

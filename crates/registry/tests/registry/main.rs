@@ -73,7 +73,7 @@ impl Api {
         let (served, (name, subresource)) = (self.catalog.of::<S>(), path.split_once('/').unwrap_or((path, "")));
         let request =
             Request::new(served, if served.resource.namespaced { "default" } else { "" }, name, &self.user, "test");
-        Request { is_dry_run: self.is_dry_run, ..request.to_subresource(subresource).unwrap() }
+        Request { is_dry_run: self.is_dry_run, is_audited: true, ..request.to_subresource(subresource).unwrap() }
     }
 
     fn decode<S: Shape>(&self, reply: Reply) -> Map {

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::{Backend, identity};
 use crate::body::RequestBody;
-use crate::handle::Call;
+use crate::handle::{AUDIT_ID, Call};
 use crate::response::{self, Response};
 use crate::upgrade::Successor;
 use crate::{FrontProxy, deadline, websocket};
@@ -48,6 +48,7 @@ impl Call<'_> {
             return Ok(response::text(503, "service unavailable\n"));
         }
         let mut headers = passed_on(self.head, client, self.server.tls.front_proxy());
+        headers.insert(AUDIT_ID, self.id.clone());
         identity::vouch_for(self.user, &mut headers)?;
         let reply = timeout(deadline::LONGEST, self.send(backend, headers, body)).await;
         match reply.unwrap_or_else(|_| Err(CallError("it gave no reply in time".into()))) {

@@ -30,7 +30,7 @@ use crate::response::{self, Response};
 
 /// `/`
 pub(crate) fn index(catalog: &Catalog, remotes: &[Remote], accounts: &AccountIssuer) -> Response {
-    let fixed = ["/apis", "/apis/", "/openapi/v2", "/openapi/v3", "/openapi/v3/", "/version"];
+    let fixed = ["/apis", "/apis/", "/metrics", "/openapi/v2", "/openapi/v3", "/openapi/v3/", "/version"];
     let mut paths: Vec<_> =
         fixed.iter().chain(issuer::paths(accounts)).map(ToString::to_string).chain(health::paths()).collect();
     for group in remote::merged(groups(catalog), remotes) {

@@ -9,10 +9,11 @@ use std::sync::Arc;
 use coracle_api::Shape;
 use coracle_api::autoscaling::v1::shape::Scale;
 use coracle_api::meta::v1::shape::PartialObjectMetadata;
+use coracle_kinds::Type;
 use coracle_object::json::{self, Indenter};
 use coracle_object::protobuf::{self, TypeMeta};
 use coracle_object::schema::Record;
-use coracle_object::{Map, Reason, Status, yaml};
+use coracle_object::{Map, Reason, Status, Value, yaml};
 use coracle_registry::{Message, Reply, Served};
 use coracle_store::{Object, Revision};
 pub(crate) use event::{EventEncoder, messages};
@@ -128,6 +129,12 @@ fn encode_value(media: Media, type_meta: TypeMeta<'_>, record: &Record, value: &
     Ok(out)
 }
 
+/// As a client that asks for JSON would get it.
+pub(crate) fn as_json(type_: &Type, value: &Map) -> Value {
+    let encoded = type_.message().and_then(|record| encode_value(Media::Json, type_.meta(), record, value).ok());
+    encoded.and_then(|text| json::parse(&text).ok()).unwrap_or_else(|| value.clone().into())
+}
+
 pub(crate) fn value_response(
     code: u16,
     form: Form,
@@ -159,9 +166,6 @@ fn encode_status(media: Media, status: &Status) -> Result<Vec<u8>, Status> {
 
 /// The one place where an error becomes a response.
 pub(crate) fn refusal(head: &Parts, query: &Query<'_>, status: &Status) -> Response {
-    if status.reason == Reason::InternalError {
-        tracing::error!(method = %head.method, path = ?head.uri.path(), error = ?status.message, "a request failed");
-    }
     refusal_as(Form::negotiate(head, query).unwrap_or(Form::JSON), status)
 }
 
@@ -171,5 +175,7 @@ pub(crate) fn refusal_as(form: Form, status: &Status) -> Response {
     if let Some(seconds @ 1..) = status.details.as_ref().map(|details| details.retry_after_seconds) {
         response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
     }
+    // For the logs.
+    response.extensions_mut().insert(status.clone());
     response
 }

@@ -5,14 +5,14 @@ use coracle_registry::Request;
 
 use crate::handle::Call;
 use crate::present;
-use crate::response::{self, Response};
+use crate::response::Response;
 
 impl Call<'_> {
-    pub(super) async fn connect(&self, mut request: Request<'_>) -> Response {
+    pub(super) async fn connect(&self, request: Request<'_>) -> Response {
         let refusal = self.admit(&request).await.err();
         let refusal = refusal.unwrap_or_else(|| self.server.registry.refuse_connection(&request));
         let mut response = present::refusal(self.head, self.query, &refusal);
-        response::add_warnings(&mut response, request.warnings.get_mut().as_slice());
+        self.add_remarks(request, &mut response);
         response
     }
 

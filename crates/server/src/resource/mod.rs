@@ -12,7 +12,7 @@ use coracle_api::meta::v1::{DeleteOptionsDraft, shape};
 use coracle_kinds::{Nature, Type};
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::{Map, Reason, Status, names};
-use coracle_registry::{Catalog, Endpoint, Patch, Reply, Request, Served, Stated, Verb, Written};
+use coracle_registry::{Catalog, Endpoint, Listing, Patch, Reply, Request, Served, Stated, Verb, Written};
 use http::header;
 
 use crate::body::{self, RequestBody};
@@ -45,6 +45,7 @@ impl Call<'_> {
         let request = Request {
             endpoint,
             stated,
+            is_audited: self.trail.is_some(),
             ..Request::new(served, route.namespace, route.name, self.user, self.manager())
         };
         let registry = &self.server.registry;
@@ -55,15 +56,19 @@ impl Call<'_> {
         }
         let presenter = Presenter::new(self, served, Form::negotiate_for(self.head, self.query, &endpoint.type_)?)?;
         let mut response = match verb {
-            Verb::Get => presenter.reply(200, registry.get(&request, self.revision(Reason::Unknown)?).await?),
-            Verb::List => presenter.list(registry.list(served, &self.list_options(&request)?).await?),
+            Verb::Get => {
+                self.send_one(served, 200, registry.get(&request, self.revision(Reason::Unknown)?).await?, presenter)
+            }
+            Verb::List => {
+                self.send_list(served, registry.list(served, &self.list_options(&request)?).await?, presenter)
+            }
             Verb::Watch => self.watch(served, &request, presenter).await,
             _ => {
                 let (mut request, body) = (request, body.read().await?);
                 let result = self.write(verb, &mut request, &body, presenter).await;
                 let mut response =
                     result.unwrap_or_else(|status| crate::present::refusal(self.head, self.query, &status));
-                response::add_warnings(&mut response, request.warnings.get_mut().as_slice());
+                self.add_remarks(request, &mut response);
                 Ok(response)
             }
         }?;
@@ -97,13 +102,18 @@ impl Call<'_> {
                     return Err(body::unsupported_media(&Patch::media_types(request.served).join(", ")));
                 }
                 self.read_write_options(request, "PatchOptions", Some(media_type))?;
+                self.trail.inspect(|trail| trail.received_patch(body));
                 registry
                     .patch(request, &Patch::parse(media_type, body, self.query.flag("force") == Some(true))?)
                     .await?
             }
             Verb::DeleteCollection => {
                 let (list, options) = (self.list_options(request)?, self.delete_options(request, body)?);
-                return presenter.list(registry.delete_collection(request, &list, &options).await?);
+                return self.send_list(
+                    request.served,
+                    registry.delete_collection(request, &list, &options).await?,
+                    presenter,
+                );
             }
             _ => {
                 let options = self.delete_options(request, body)?;
@@ -125,7 +135,25 @@ impl Call<'_> {
         if let Some(object) = reply.object() {
             self.server.registry.present_one(request.served, object).await?;
         }
+        self.send_one(request.served, code, reply, presenter)
+    }
+
+    fn send_one(&self, served: &Served, code: u16, reply: Reply, presenter: Presenter) -> Result<Response, Status> {
+        self.trail.inspect(|trail| trail.replied(served, &reply));
         presenter.reply(code, reply)
+    }
+
+    fn send_list(&self, served: &Served, listing: Listing, presenter: Presenter) -> Result<Response, Status> {
+        self.trail.inspect(|trail| trail.listed(served, &listing));
+        presenter.list(listing)
+    }
+
+    /// Passes on what admission had to say to the client, and to the audit log.
+    fn add_remarks(&self, request: Request<'_>, response: &mut Response) {
+        response::add_warnings(response, request.warnings.into_inner().as_slice());
+        if let Some(trail) = self.trail {
+            trail.admitted(request.annotations.into_inner());
+        }
     }
 
     fn object_in(&self, body: &[u8], request: &Request<'_>) -> Result<Map, Status> {
@@ -138,6 +166,7 @@ impl Call<'_> {
         }
         let decoded = body::decode(body, media, type_, accepts);
         let tolerated = decoded.and_then(|(object, oddities)| request.tolerate(&oddities).map(|()| object));
+        self.trail.zip(tolerated.as_ref().ok()).inspect(|(trail, object)| trail.received(type_, object));
         let version = api_version.rsplit('/').next().unwrap_or_default();
         tolerated.map_err(|why| {
             Status::bad_request(format_args!("{kind} in version {version:?} cannot be handled as a {kind}: {why}"))
@@ -152,9 +181,10 @@ impl Call<'_> {
             let (media, type_) =
                 (body::media_of(self.header(header::CONTENT_TYPE))?, Type::of::<shape::DeleteOptions>());
             let decoded = body::decode(body, media, &type_, |stated| ["", "DeleteOptions"].contains(&stated.kind));
-            DeleteOptionsDraft::from_map(
-                decoded.map_err(|why| Status::bad_request(format_args!("expected DeleteOptions: {why}")))?.0,
-            )
+            let (stated, _) =
+                decoded.map_err(|why| Status::bad_request(format_args!("expected DeleteOptions: {why}")))?;
+            self.trail.inspect(|trail| trail.received(&type_, &stated));
+            DeleteOptionsDraft::from_map(stated)
         };
         request.is_dry_run = options::dry_run("DeleteOptions", options.view().dry_run().texts())?;
         Ok(options)

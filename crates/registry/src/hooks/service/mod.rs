@@ -89,9 +89,16 @@ impl Allocation {
 
 #[async_trait]
 impl Reservation for Allocation {
-    async fn settle(self: Box<Self>, registry: &Registry, is_written: bool) {
-        self.ledger.lock().end_reservation(&self.ports);
+    async fn settle(mut self: Box<Self>, registry: &Registry, is_written: bool) {
+        self.ledger.lock().end_reservation(&std::mem::take(&mut self.ports));
         addresses::release(registry, if is_written { &self.lost } else { &self.gained }).await;
+    }
+}
+
+/// A write that panics is never settled.
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        self.ledger.lock().end_reservation(&self.ports);
     }
 }
 

@@ -1,4 +1,6 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Instant;
 
 use coracle_clock::Busy;
 use coracle_object::{Reason, Status};
@@ -9,6 +11,7 @@ use foldhash::HashMap;
 use futures_util::future::{BoxFuture, OptionFuture, join_all};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use jiff::Timestamp;
 use tokio::task::{JoinError, JoinSet};
 
 use crate::events::Recorder;
@@ -23,7 +26,13 @@ const IN_FLIGHT: usize = 1024;
 /// With more plans than this waiting for webhooks, no new round begins.
 const MOST_DETOURS: usize = 4096;
 
+/// The longest pause before a controller that keeps panicking is started again.
+const MOST_SECONDS_DOWN: i64 = 256;
+
 type Outcomes = Vec<(Action, Outcome)>;
+
+/// How a detour ended: with no outcomes at all if it panicked.
+type Ended<K> = (Option<K>, Option<Outcomes>);
 
 /// Who a controller's writes and Events come from.
 pub struct Identity {
@@ -49,6 +58,10 @@ impl Identity {
             manager: "kube-controller-manager",
         }
     }
+
+    fn queue_name(&self) -> String {
+        self.component.trim_end_matches("-controller").replace('-', "_")
+    }
 }
 
 /// Runs `controller` until the store closes. The cluster is busy from this call until its first work is done.
@@ -71,14 +84,19 @@ pub fn run<C: Controller>(controller: C, registry: &Arc<Registry>) -> BoxFuture<
 }
 
 fn run_now<C: Controller>(controller: C, registry: &Arc<Registry>) -> BoxFuture<'static, ()> {
-    let (identity, busy) = (Arc::new(controller.identity()), registry.clock().busy());
-    let followed = controller.follows();
-    let changes = registry.store().follow(&followed, registry.clock());
-    let recorder = Recorder::new(identity.component);
-    let (queue, detours, waiting) = Default::default();
-    Runner { controller, registry: registry.clone(), identity, followed, changes, queue, recorder, detours, waiting }
-        .run(Some(busy))
-        .boxed()
+    let mut runner = Runner::new(controller, registry.clone(), registry.clock().busy());
+    Box::pin(async move {
+        let (mut seconds, mut began) = (0, runner.registry.clock().now());
+        // Nothing that a panic may have left half done is kept: `start` makes the controller forget it.
+        while AssertUnwindSafe(runner.run()).catch_unwind().await.is_err() {
+            let now = runner.registry.clock().now();
+            let has_been_well = now > coracle_clock::after(began, MOST_SECONDS_DOWN);
+            seconds = if has_been_well { 1 } else { (seconds * 2).clamp(1, MOST_SECONDS_DOWN) };
+            tracing::error!("{} panicked, and starts over in {seconds} s", runner.identity.component);
+            began = coracle_clock::after(now, seconds);
+            runner = runner.replace_at(began).await;
+        }
+    })
 }
 
 struct Runner<C: Controller> {
@@ -87,11 +105,12 @@ struct Runner<C: Controller> {
     identity: Arc<Identity>,
     followed: Vec<CollectionId>,
     changes: Watch,
+    busy: Option<Busy>,
     queue: Queue<C::Key>,
     recorder: Recorder,
     detours: HashMap<C::Key, Detour>,
     /// The rest of each detour's writes, and of Events, which have no key.
-    waiting: JoinSet<(Option<C::Key>, Outcomes)>,
+    waiting: JoinSet<Ended<C::Key>>,
 }
 
 /// A plan that waits for a webhook, or an inquiry, which has no plan yet.
@@ -101,11 +120,26 @@ struct Detour {
 }
 
 impl<C: Controller> Runner<C> {
-    async fn run(mut self, mut busy: Option<Busy>) {
+    fn new(controller: C, registry: Arc<Registry>, busy: Busy) -> Self {
+        let (identity, followed, busy) = (Arc::new(controller.identity()), controller.follows(), Some(busy));
+        let changes = registry.store().follow(&followed, registry.clock());
+        let queue = Queue::counted_in(registry.queues().named(identity.queue_name()));
+        let (recorder, (detours, waiting)) = (Recorder::new(identity.component), Default::default());
+        Self { controller, registry, identity, followed, changes, busy, queue, recorder, detours, waiting }
+    }
+
+    async fn replace_at(mut self, time: Timestamp) -> Self {
+        let timer = self.registry.clock().timer(time);
+        // A write that stopped halfway could leave behind what it had reserved.
+        self.waiting.detach_all();
+        drop((self.changes, self.busy, self.queue));
+        Self::new(self.controller, self.registry, timer.fired().await)
+    }
+
+    async fn run(&mut self) {
         self.controller.start(&mut self.queue);
         loop {
             while self.controller.follows() != self.followed {
-                busy = Some(self.registry.clock().busy());
                 self.start_over();
             }
             // First, so that all they wrote is observed before the next round.
@@ -115,10 +149,10 @@ impl<C: Controller> Runner<C> {
             let mut changes = self.changes.next().now_or_never();
             if changes.is_none() && !self.queue.has_due(self.registry.clock().now()) && self.recorder.is_idle() {
                 let timer = self.queue.next_due().map(|due| self.registry.clock().timer(due).fired());
-                drop(busy.take_if(|_| self.waiting.is_empty()));
+                drop(self.busy.take_if(|_| self.waiting.is_empty()));
                 tokio::select! {
                     next = self.changes.next() => changes = Some(next),
-                    Some(fired) = OptionFuture::from(timer) => busy = Some(fired),
+                    Some(fired) = OptionFuture::from(timer) => self.busy = Some(fired),
                     Some(ended) = self.waiting.join_next() => {
                         self.take_back(ended);
                         continue;
@@ -131,11 +165,10 @@ impl<C: Controller> Runner<C> {
                         .deliveries
                         .iter()
                         .for_each(|delivery| self.controller.observe(&delivery.change, &mut self.queue));
-                    busy = batch.busy;
+                    self.busy = batch.busy;
                 }
                 Some(Err(WatchEnded::Lagged)) => {
                     tracing::warn!("{} fell behind, and starts over", self.identity.component);
-                    busy = Some(self.registry.clock().busy());
                     self.start_over();
                 }
                 Some(Err(WatchEnded::Closed)) => return,
@@ -146,6 +179,7 @@ impl<C: Controller> Runner<C> {
     }
 
     fn start_over(&mut self) {
+        self.busy = Some(self.registry.clock().busy());
         self.followed = self.controller.follows();
         self.changes = self.registry.store().follow(&self.followed, self.registry.clock());
         self.controller.start(&mut self.queue);
@@ -153,6 +187,7 @@ impl<C: Controller> Runner<C> {
 
     async fn round(&mut self) {
         let (now, mut jobs, mut size) = (self.registry.clock().now(), Vec::new(), 0);
+        let (began, mut has_panicked) = (Instant::now(), false);
         while size < ROUND
             && let Some(key) = self.queue.pop(now)
         {
@@ -162,11 +197,15 @@ impl<C: Controller> Runner<C> {
             }
             if let Some(inquiry) = self.controller.inquire(&key) {
                 self.detours.insert(key.clone(), Detour { plan: None, is_due_again: true });
-                self.waiting.spawn(inquiry.map(|()| (Some(key), Vec::new())));
+                self.spawn(Some(key), inquiry.map(|()| Vec::new()));
                 size += 1;
                 continue;
             }
-            let plan = self.controller.plan(&key, now);
+            let Ok(plan) = catch_unwind(AssertUnwindSafe(|| self.controller.plan(&key, now))) else {
+                self.hold(key);
+                has_panicked = true;
+                break;
+            };
             size += plan.actions.len().max(1);
             jobs.push((Some(key), plan));
         }
@@ -186,7 +225,14 @@ impl<C: Controller> Runner<C> {
             }
         }
         done.sort_unstable_by_key(|(index, ..)| *index);
-        done.into_iter().for_each(|(_, key, plan, outcomes)| self.conclude(key, plan, outcomes));
+        let seconds = began.elapsed().as_secs_f64();
+        for (_, key, plan, outcomes) in done {
+            self.queue.metrics.work_seconds.observe(seconds);
+            self.conclude(key, plan, outcomes);
+        }
+        if has_panicked {
+            self.start_over();
+        }
         tokio::task::consume_budget().await;
         while self.waiting.len() > MOST_DETOURS
             && let Some(ended) = self.waiting.join_next().await
@@ -200,8 +246,11 @@ impl<C: Controller> Runner<C> {
         Box::pin(async move {
             let mut outcomes = Vec::with_capacity(actions.len());
             for together in actions.chunks(IN_FLIGHT) {
-                let writes = together.iter().map(|action| action.perform(&registry, &identity.user, identity.manager));
-                outcomes.extend(join_all(writes).await);
+                let write = |action| Action::perform(action, &registry, &identity.user, identity.manager);
+                let writes =
+                    Vec::from_iter(together.iter().map(|action| AssertUnwindSafe(write(action)).catch_unwind()));
+                let ended = join_all(writes).await.into_iter();
+                outcomes.extend(ended.map(|ended| ended.unwrap_or_else(|_| Err(Status::internal("it panicked")))));
             }
             actions.into_iter().zip(outcomes).collect()
         })
@@ -212,17 +261,26 @@ impl<C: Controller> Runner<C> {
             self.detours.insert(key.clone(), Detour { plan: Some(plan), is_due_again: false });
             self.controller.detoured(key, &mut self.queue);
         }
-        self.waiting.spawn(async move { (key, rest.await) });
+        self.spawn(key, rest);
     }
 
-    fn take_back(&mut self, ended: Result<(Option<C::Key>, Outcomes), JoinError>) {
+    fn spawn(&mut self, key: Option<C::Key>, detour: impl Future<Output = Outcomes> + Send + 'static) {
+        self.waiting.spawn(async { (key, AssertUnwindSafe(detour).catch_unwind().await.ok()) });
+    }
+
+    fn take_back(&mut self, ended: Result<Ended<C::Key>, JoinError>) {
         let Ok((Some(key), outcomes)) = ended else { return };
-        if let Some(Detour { plan, is_due_again }) = self.detours.remove(&key) {
-            self.queue.extend(is_due_again.then(|| key.clone()));
-            if let Some(plan) = plan {
-                self.conclude(key, plan, outcomes);
-            }
+        let Some(Detour { plan, is_due_again }) = self.detours.remove(&key) else { return };
+        let Some(outcomes) = outcomes else { return self.hold(key) };
+        self.queue.extend(is_due_again.then(|| key.clone()));
+        if let Some(plan) = plan {
+            self.conclude(key, plan, outcomes);
         }
+    }
+
+    fn hold(&mut self, key: C::Key) {
+        tracing::error!(?key, "{} panicked, and leaves this alone for a while", self.identity.component);
+        self.queue.hold(key, self.registry.clock().now());
     }
 
     fn conclude(&mut self, key: C::Key, plan: Plan, outcomes: Outcomes) {
@@ -257,3 +315,6 @@ impl<C: Controller> Runner<C> {
 fn is_lost_race(status: &Status) -> bool {
     matches!(status.reason, Reason::AlreadyExists | Reason::Conflict | Reason::NotFound)
 }
+
+#[cfg(test)]
+mod tests;

@@ -26,6 +26,9 @@ use crate::recent::{Fingerprint, Recent, fingerprint};
 /// Checking a signature costs more than all the rest of a read.
 pub(crate) type VerifiedTokens = Recent<Arc<Verified>, 16_384>;
 
+/// Whoever asks for a token chooses its audiences, and so its size. A longer one is checked at each use.
+const MOST_REMEMBERED_BYTES: usize = 4096;
+
 /// The tokens that a cluster believes.
 #[derive(Default)]
 pub struct Tokens {
@@ -117,12 +120,15 @@ impl Registry {
     }
 
     async fn verify(&self, token: &[u8], fingerprint: Fingerprint) -> Result<Arc<Verified>, TokenError> {
+        let is_short = token.len() <= MOST_REMEMBERED_BYTES;
         let (tokens, token) = (&self.settings.tokens, Jwt::read(token).ok_or(TokenError::Unknown)?);
         let verified = Arc::new(match tokens.outside.iter().find(|issuer| issuer.is_named_in(&token)) {
             Some(issuer) => issuer.verify(&token, &*self.settings.outward).await.map_err(TokenError::Outside)?,
             None => tokens.accounts.verify(&token).ok_or(TokenError::Unknown)?,
         });
-        self.verified_tokens.insert(fingerprint, verified.clone());
+        if is_short {
+            self.verified_tokens.insert(fingerprint, verified.clone());
+        }
         Ok(verified)
     }
 }

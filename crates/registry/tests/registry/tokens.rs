@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use coracle_api::authentication::v1::shape::{TokenRequest, TokenReview};
@@ -51,6 +52,16 @@ async fn a_token_for_another_audience_passes_only_a_review_for_that_one() {
     for (audiences, want) in [("[]", "null"), ("[other, vault]", "[vault]")] {
         let review = format!("spec: {{token: {token}, audiences: {audiences}}}");
         assert_eq!(at(&api.ask::<TokenReview, TokenReview>("", &review).await.unwrap(), "status.audiences"), want);
+    }
+}
+
+#[tokio::test]
+async fn a_long_token_is_believed_but_nothing_of_it_is_kept() {
+    let api = Api::new().await;
+    for (audience, is_kept) in [("a".to_owned(), true), ("a".repeat(4096), false)] {
+        let token = token(&api, &format!("audiences: [{audience}]")).await.unwrap();
+        let bearer = api.registry.authenticate_for(token.as_bytes(), &[audience.into()]).await.unwrap();
+        assert_eq!(Arc::strong_count(&bearer.user) > 1, is_kept);
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use coracle_api::core::v1::{BindingDraft, shape::Pod};
+use coracle_api::core::v1::BindingDraft;
+use coracle_api::core::v1::shape::{Pod, Secret};
 use coracle_api::meta::v1::{DeleteOptionsDraft, ObjectMeta, OwnerReferenceDraft};
 use coracle_api::{AnyObject, Draft, Shape};
 use coracle_kinds::Type;
@@ -95,6 +96,19 @@ impl Action {
         let mut options = DeleteOptionsDraft::build(choose);
         options.preconditions().edit().uid().set(uid);
         Self::Delete { kind, name, options }
+    }
+
+    pub(crate) fn is_on_a_secret(&self) -> bool {
+        match self {
+            Self::Create { kind, .. }
+            | Self::Update { kind, .. }
+            | Self::Apply { kind, .. }
+            | Self::Patch { kind, .. }
+            | Self::Delete { kind, .. }
+            | Self::Purge { kind, .. }
+            | Self::Expire { kind, .. } => kind.meta() == Secret::TYPE,
+            Self::Bind { .. } => false,
+        }
     }
 
     /// For writes that are made outside any plan.

@@ -8,6 +8,7 @@ mod authorize;
 mod bootstrap;
 mod catalog;
 mod codec;
+mod confidential;
 mod custom;
 mod family;
 mod hooks;
@@ -30,6 +31,7 @@ pub use authorize::{AuthorizationWebhook, Authorizer, Decision, Inquiry, ReviewV
 pub use bootstrap::{Authorities, FRONT_PROXY_NAME};
 pub use catalog::{Catalog, Endpoint, Served, Verb};
 pub use codec::Message;
+pub use confidential::{WITHHELD, is_confidential};
 use coracle_clock::Clock;
 use coracle_policy::User;
 use coracle_store::Store;

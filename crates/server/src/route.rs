@@ -111,13 +111,9 @@ impl<'a> Route<'a> {
         self.is_watch() || self.is_connection()
     }
 
-    /// Whether its body or its reply may hold a token or a Secret's value, which no log is to have.
     pub(crate) fn is_confidential(&self) -> bool {
         let Self::Resource(ResourceRoute { group, resource, subresource, .. }) = *self else { return false };
-        matches!(
-            (group, resource, subresource),
-            ("", "secrets", _) | ("", "serviceaccounts", "token") | ("authentication.k8s.io", "tokenreviews", _)
-        )
+        coracle_registry::is_confidential(group, resource, subresource)
     }
 
     pub(crate) fn access(&self) -> Access<'_> {

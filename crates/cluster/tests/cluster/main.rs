@@ -10,6 +10,7 @@ mod closed;
 mod custom;
 mod issuers;
 mod lifetime;
+mod logs;
 mod peer;
 mod protocol;
 mod simulation;

@@ -5,7 +5,7 @@ use std::time::Instant;
 use coracle_clock::Busy;
 use coracle_object::{Reason, Status};
 use coracle_policy::User;
-use coracle_registry::{Progress, Registry, until_detour};
+use coracle_registry::{Progress, Registry, WITHHELD, until_detour};
 use coracle_store::{CollectionId, Watch, WatchEnded};
 use foldhash::HashMap;
 use futures_util::future::{BoxFuture, OptionFuture, join_all};
@@ -304,7 +304,10 @@ impl<C: Controller> Runner<C> {
             Some(status) => {
                 // These are the cluster's own policy at work, and its shutting down.
                 if !matches!(status.reason, Reason::Forbidden | Reason::ServiceUnavailable) && !status.is_relayed() {
-                    tracing::warn!(?key, error = ?status.message, "a write by {} failed", self.identity.component);
+                    let may_quote =
+                        outcomes.iter().any(|(action, outcome)| outcome.is_err() && action.is_on_a_secret());
+                    let error = if may_quote { WITHHELD } else { &status.message };
+                    tracing::warn!(?key, ?error, "a write by {} failed", self.identity.component);
                 }
                 self.queue.failed(key, now);
             }

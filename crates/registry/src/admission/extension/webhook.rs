@@ -14,7 +14,7 @@ use super::expressions::{Conditions, Scene};
 use super::matching::Matching;
 use super::review;
 use super::subject::{Shown, Subject};
-use crate::{Summary, Target};
+use crate::{Summary, Target, WITHHELD, is_confidential};
 
 /// A write that loses a race is asked about again. Behind a slow webhook it may lose every one, and must stop some time.
 const TIME_FOR_ONE_REQUEST: Duration = Duration::from_secs(60);
@@ -139,8 +139,11 @@ impl Webhook {
         match objection {
             Objection::Refusal(status) => Err(status),
             Objection::Failure(why) if self.fails_open => {
-                tracing::warn!(webhook = ?self.name, error = ?why, "a webhook failed, and its policy is to ignore that");
-                subject.attempt.request.annotate(format_args!("failed-open.{key}"), &self.name);
+                let request = subject.attempt.request;
+                let may_quote = is_confidential(request.served.group(), request.served.plural(), request.subresource());
+                let error = if may_quote { WITHHELD } else { &why };
+                tracing::warn!(webhook = ?self.name, ?error, "a webhook failed, and its policy is to ignore that");
+                request.annotate(format_args!("failed-open.{key}"), &self.name);
                 Ok(())
             }
             Objection::Failure(why) => {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use coracle_object::{Reason, Status};
 use coracle_policy::User;
+use coracle_registry::WITHHELD;
 use futures_util::FutureExt;
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, header};
@@ -43,6 +44,7 @@ pub(crate) struct Call<'a> {
     pub(crate) id: &'a HeaderValue,
     pub(crate) head: &'a Parts,
     pub(crate) query: &'a Query<'a>,
+    pub(crate) route: &'a Route<'a>,
     pub(crate) user: &'a User,
     pub(crate) trail: Option<&'a Trail>,
 }
@@ -104,7 +106,7 @@ impl Server {
         let work = pin!(async {
             let served = async {
                 self.authorize(user, route, trail).await?;
-                Call { server: self, id, head, query, user, trail }.dispatch(arrival, body).await
+                Call { server: self, id, head, query, route, user, trail }.dispatch(arrival, body).await
             };
             gzip::if_large(head, served.await.unwrap_or_else(|status| present::refusal(head, query, &status))).await
         });
@@ -188,7 +190,7 @@ async fn contain(answer: impl Future<Output = Result<Response, Status>>) -> Resp
 fn log_failure(Arrival { head, route, .. }: &Arrival<'_>, response: &Response) {
     if let Some(status) = response.extensions().get::<Status>().filter(|status| status.reason == Reason::InternalError)
     {
-        let error = if route.is_confidential() { "withheld, since it may quote a secret" } else { &status.message };
+        let error = if route.is_confidential() { WITHHELD } else { &status.message };
         tracing::error!(method = %head.method, path = ?head.uri.path(), ?error, "a request failed");
     }
 }

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::borrowing::Allowance;
 use super::gate::{Gate, LaneId, Place};
+use super::patience::Crowd;
 use super::turns::Turns;
 
 /// No request takes more.
@@ -38,9 +39,10 @@ pub(super) struct Queuing {
 pub(super) struct Level {
     pub(super) terms: Terms,
     pub(super) allowance: Allowance,
-    /// These two outlive a change of terms, with all who are in them.
+    /// These three outlive a change of terms, with all who are in them.
     pub(super) seats: Arc<Gate>,
     pub(super) turns: Arc<Turns>,
+    pub(super) crowd: Crowd,
     advice: Mutex<Option<Advice>>,
 }
 
@@ -93,14 +95,14 @@ impl Queuing {
 
 impl Level {
     pub(super) fn new(terms: Terms, allowance: Allowance, former: Option<&Self>, threads: usize) -> Self {
-        let (seats, turns) = match former {
-            Some(former) => (former.seats.clone(), former.turns.clone()),
-            None => (Arc::default(), Arc::new(Turns::new(threads))),
+        let (seats, turns, crowd) = match former {
+            Some(former) => (former.seats.clone(), former.turns.clone(), former.crowd.clone()),
+            None => (Arc::default(), Arc::new(Turns::new(threads)), Crowd::default()),
         };
         if former.is_none() {
             seats.set_limit(if terms.is_exempt { usize::MAX } else { allowance.nominal });
         }
-        Self { terms, allowance, seats, turns, advice: Mutex::default() }
+        Self { terms, allowance, seats, turns, crowd, advice: Mutex::default() }
     }
 
     /// So few that one flow cannot fill the level with a request from each of its queues.

@@ -5,6 +5,7 @@ mod class;
 mod gate;
 mod level;
 mod pace;
+mod patience;
 mod priorities;
 mod rules;
 #[cfg(test)]
@@ -13,18 +14,22 @@ mod turns;
 mod width;
 
 use std::hash::BuildHasher;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::time::Duration;
 
 use coracle_metrics::Page;
+use coracle_object::{Reason, Status};
 use coracle_policy::User;
 use coracle_registry::Registry;
 use foldhash::quality::FixedState;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use self::borrowing::Allowance;
 use self::class::{Class, Stay};
+use self::gate::LaneId;
 use self::level::{Level, Refusal, Terms};
+use self::patience::{GRACE, MOST_EXCUSED};
 use self::priorities::Priorities;
 use crate::deadline;
 use crate::query::Query;
@@ -89,13 +94,37 @@ impl Fairness {
         let now = Instant::now();
         let (class, width) = self.classify(user, route, query, now);
         let Some(mut stay) = class.enter(user, route.access().namespace(), width, now) else { return class.refusal() };
-        if !stay.place.is_waiting() {
+        let (level, user) = (&class.level, lane_of(user));
+        if stay.place.is_waiting() {
+            let _queued = level.crowd.join_queue(user);
+            if !self.wait(&mut stay, now + deadline::limit(query).unwrap_or(deadline::LONGEST) / 4).await {
+                return class.refusal();
+            }
+        } else {
             stay.sit_down(now);
-        } else if !self.wait(&mut stay, now + deadline::limit(query).unwrap_or(deadline::LONGEST) / 4).await {
-            return class.refusal();
         }
-        let (turns, user) = (&class.level.turns, FixedState::default().hash_one(&user.name));
-        class.sign(pace::paced(turns.run(user, work).await, stay, turns, user))
+        class.sign(pace::paced(level.turns.run(user, work).await, stay, level, user))
+    }
+
+    /// Waits for the body of a request that is seated, unless it is slow and must make way.
+    pub(crate) async fn receive<T>(
+        &self,
+        user: &User,
+        route: &Route<'_>,
+        query: &Query<'_>,
+        body: impl Future<Output = Result<T, Status>>,
+    ) -> Result<T, Status> {
+        let mut body = pin!(body);
+        if let Ok(received) = timeout(GRACE, &mut body).await {
+            return received;
+        }
+        let (class, _) = self.classify(user, route, query, Instant::now());
+        let received = class.level.crowd.patience(lane_of(user), Duration::ZERO).wait_for(body).await;
+        received.unwrap_or_else(|| {
+            let why =
+                format!("while others wait, only {MOST_EXCUSED} of a user's requests may be slower than {GRACE:?}");
+            Err(Status::new(Reason::TooManyRequests, why).retry_after(GRACE.as_secs() as i32))
+        })
     }
 
     fn classify(&self, user: &User, route: &Route<'_>, query: &Query<'_>, now: Instant) -> (Arc<Class>, usize) {
@@ -132,4 +161,8 @@ impl Fairness {
     pub(crate) fn report(&self, page: &mut Page) {
         self.priorities().into_iter().for_each(|priorities| priorities.at(Instant::now()).report(page));
     }
+}
+
+fn lane_of(user: &User) -> LaneId {
+    FixedState::default().hash_one(&user.name)
 }

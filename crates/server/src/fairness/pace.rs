@@ -14,12 +14,14 @@ use tokio::time::{Instant, timeout};
 
 use super::class::Stay;
 use super::gate::LaneId;
+use super::level::Level;
+use super::patience::{GRACE, Patience};
 use super::turns::Turns;
 use crate::present::CHUNK_BYTES;
 use crate::response::{self, Chunks, Response};
 
 /// How long a client may leave a chunk untaken, and how long it may keep its seats by taking them slowly.
-const PATIENCE: Duration = Duration::from_secs(60);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// A reply of this size is sent in chunks even if it is whole, or those that no one reads could pile up unseated.
 const LARGE_BYTES: u64 = 4 * CHUNK_BYTES as u64;
@@ -30,27 +32,40 @@ enum Piece {
     Rest(Chunks),
 }
 
-pub(super) fn paced(response: Response, stay: Stay, turns: &Arc<Turns>, user: LaneId) -> Response {
+pub(super) fn paced(response: Response, stay: Stay, level: &Level, user: LaneId) -> Response {
     response.map(|body| {
         if matches!(&body, Either::Left(whole) if whole.size_hint().lower() < LARGE_BYTES) {
             return body;
         }
         // A task of its own, since a turn that came to a body which hyper had stopped polling would never be passed on.
         let (sender, receiver) = mpsc::channel(1);
-        tokio::spawn(produce(response::chunks(body), sender, stay, turns.clone(), user));
+        let seat = (stay, level.crowd.patience(user, GRACE));
+        tokio::spawn(produce(response::chunks(body), sender, seat, level.turns.clone(), user));
         consume(receiver)
     })
 }
 
-async fn produce(mut chunks: Chunks, sender: mpsc::Sender<Piece>, stay: Stay, turns: Arc<Turns>, user: LaneId) {
-    let (mut stay, began, standing) = (Some(stay), Instant::now(), turns.for_long_reply(user));
-    while let Ok(Ok(room)) = timeout(PATIENCE, sender.reserve()).await {
+async fn produce(
+    mut chunks: Chunks,
+    sender: mpsc::Sender<Piece>,
+    seat: (Stay, Patience),
+    turns: Arc<Turns>,
+    user: LaneId,
+) {
+    let (mut seat, began, standing) = (Some(seat), Instant::now(), turns.for_long_reply(user));
+    loop {
+        let room = timeout(LONGEST_WAIT, sender.reserve());
+        let room = match &mut seat {
+            Some((_, patience)) => patience.wait_for(room).await,
+            None => Some(room.await),
+        };
+        let Some(Ok(Ok(room))) = room else { return };
         match turns.step(standing, |context| chunks.poll_next_unpin(context)).await.polled {
             Poll::Ready(Some(chunk)) => room.send(Piece::Chunk(chunk)),
             Poll::Ready(None) => return room.send(Piece::Rest(stream::empty().boxed())),
             Poll::Pending => return room.send(Piece::Rest(chunks)),
         }
-        stay.take_if(|_| began.elapsed() >= PATIENCE);
+        seat.take_if(|_| began.elapsed() >= LONGEST_WAIT);
     }
 }
 

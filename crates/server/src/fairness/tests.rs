@@ -1,13 +1,10 @@
-use std::pin::pin;
-use std::time::Duration;
-
 use bytes::Bytes;
 use coracle_api::core::v1::shape::ConfigMap;
 use coracle_api::flowcontrol::v1::shape::{FlowSchema, PriorityLevelConfiguration};
 use coracle_api::{Draft, Shape};
 use coracle_registry::Request;
-use futures_util::future::{join_all, pending};
-use futures_util::{StreamExt, stream};
+use futures_util::future::{join_all, pending, ready};
+use futures_util::{FutureExt, StreamExt, stream};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
@@ -223,6 +220,50 @@ async fn a_list_keeps_its_seat_until_it_is_sent_or_given_up_and_a_watch_until_it
     sleep(SECOND * 60).await;
     assert_eq!((seated(), unread.collect().await.is_err()), (0, true));
     assert!(tokio::time::timeout(SECOND, watch.next()).await.is_err());
+}
+
+#[tokio::test]
+async fn slow_readers_make_way_for_another_user_but_not_for_their_own() {
+    let door = Door::new(Concurrency::default()).await;
+    tokio::time::pause();
+    let read_slowly = |_| {
+        let chunks = stream::repeat(Ok(Bytes::from_static(b"a"))).take(40);
+        let reply = door.send("ann", MAPS, async { response::streamed("a/b", chunks) });
+        tokio::spawn(async {
+            let chunks = reply.await.unwrap().into_body().into_data_stream();
+            chunks.then(|chunk| sleep(SECOND).map(move |()| chunk.is_ok())).all(ready).await
+        })
+    };
+    let readers = Vec::from_iter((0..100).map(read_slowly));
+    sleep(SECOND * 6).await;
+    assert!(!readers.iter().any(JoinHandle::is_finished));
+    assert_eq!(codes([door.send("bob", "GET /api?timeout=12s", taking(Duration::ZERO))]).await, [200]);
+    let are_whole = Vec::from_iter(join_all(readers).await.into_iter().map(Result::unwrap));
+    assert!(are_whole.contains(&false) && are_whole.contains(&true));
+}
+
+#[tokio::test]
+async fn slow_senders_make_way_for_another_user_except_for_the_first_few() {
+    let door = Door::with_level("borrowingLimitPercent: 0, limitResponse: {type: Queue, queuing: {}}").await;
+    tokio::time::pause();
+    let send_slowly = |_| {
+        let fairness = door.0.clone();
+        door.send("ann", "POST /api/v1/namespaces", async move {
+            let (query, body) = (Query::parse(""), sleep(SECOND * 8).map(Ok));
+            let route = Route::of(&http::Method::POST, "/api/v1/namespaces", &query);
+            let received = fairness.receive(&user("ann"), &route, &query, body).await;
+            response::text(received.map_or_else(|refusal| refusal.code, |()| 200), "")
+        })
+    };
+    door.classify("ann", MAPS).0.level.seats.set_limit(6);
+    for (who, want) in [("bob", [200, 200, 200, 200, 429]), ("ann", [200; 5])] {
+        let senders = Vec::from_iter((0..6).map(send_slowly));
+        sleep(SECOND).await;
+        assert_eq!(codes([door.send(who, MAPS, taking(Duration::ZERO))]).await, [200]);
+        let mut answered = codes(senders).await;
+        answered.sort();
+        assert_eq!([&answered[..4], &answered[5..]].concat(), want);
+    }
 }
 
 #[tokio::test]

@@ -64,7 +64,8 @@ impl Call<'_> {
             }
             Verb::Watch => self.watch(served, &request, presenter).await,
             _ => {
-                let (mut request, body) = (request, body.read().await?);
+                let body = self.server.fairness.receive(self.user, self.route, self.query, body.read()).await?;
+                let mut request = request;
                 let result = self.write(verb, &mut request, &body, presenter).await;
                 let mut response =
                     result.unwrap_or_else(|status| crate::present::refusal(self.head, self.query, &status));

@@ -66,7 +66,7 @@ struct Caller {
 
 pub(super) fn read(file: &Path) -> Result<Target, Error> {
     files::parse("webhook's kubeconfig", file, |text| {
-        let (config, folder) = (files::from_yaml::<Kubeconfig>(text)?, file.parent().unwrap_or(file));
+        let (config, folder) = (files::from_yaml::<Kubeconfig>(text).map_err(unquoted)?, file.parent().unwrap_or(file));
         let context = find(config.contexts, "context", &config.current_context)?;
         let server = find(config.clusters, "cluster", &context.cluster)?;
         let caller = (!context.user.is_empty()).then(|| find(config.users, "user", &context.user)).transpose()?;
@@ -77,6 +77,11 @@ pub(super) fn read(file: &Path) -> Result<Target, Error> {
         let target = Target::at(&server.server, server.trust(folder)?, credential);
         Ok(server.tls_server_name.iter().fold(target, |target, name| target.known_as(name)))
     })
+}
+
+/// serde quotes a value of the wrong type, and here that may be a token or a key.
+fn unquoted(flaw: String) -> String {
+    flaw.split_once("invalid type: ").map(|(place, _)| format!("{place}the value has the wrong type")).unwrap_or(flaw)
 }
 
 fn find<T: Default>(entries: Vec<Named<T>>, what: &str, name: &str) -> Result<T, String> {
@@ -108,8 +113,12 @@ impl Caller {
             return Err("a client certificate and its key must both be given, in PEM".into());
         }
         let in_file =
-            content(&None, &self.token_file, folder)?.map(|token| String::from_utf8_lossy(&token).trim().to_owned());
-        Ok(Credential { certificate, bearer_token: in_file.or(self.token) })
+            content(&None, &self.token_file, folder)?.map(|token| String::from_utf8_lossy(&token).into_owned());
+        let bearer_token = in_file.or(self.token).map(|token| token.trim().to_owned());
+        if bearer_token.as_ref().is_some_and(|token| token.contains(char::is_control)) {
+            return Err("the token must be on one line, with no control characters".into());
+        }
+        Ok(Credential { certificate, bearer_token })
     }
 }
 

@@ -33,6 +33,21 @@ fn options_of_access_that_cannot_work_are_refused_before_anything_is_written() {
     }
 }
 
+#[test]
+fn a_fault_in_a_webhooks_token_is_named_and_the_token_is_not() {
+    let home = Home::new();
+    let rest = "contexts: [{context: {user: u}}]\nclusters: [{cluster: {server: 'https://127.0.0.1'}}]";
+    for (user, phrase) in [
+        ("t24680", "users[0].user: the value has the wrong type"),
+        ("{token: 24680}", "users[0].user.token: the value has the wrong type"),
+        (r#"{token: "24680\n24680"}"#, "on one line"),
+    ] {
+        home.write("webhook", format!("{rest}\nusers: [{{name: u, user: {user}}}]"));
+        let said = home.refusal(&["--authorization-mode=Webhook", "--authorization-webhook-config-file=webhook"]);
+        assert!(said.contains(phrase) && !said.contains("24680"), "{said}");
+    }
+}
+
 #[tokio::test]
 async fn no_log_holds_a_token_or_a_secrets_value_and_no_one_else_can_read_the_data() {
     // This is good base64 too.

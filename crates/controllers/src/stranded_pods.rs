@@ -103,7 +103,7 @@ fn plan(stored: &Stored<Pod>, plight: Plight, since: Timestamp, now: Timestamp) 
                 options.grace_period_seconds().set(0)
             })
         };
-        return Plan::from_iter((pod.view().metadata().deletion_grace_period_seconds() != Some(0)).then(delete));
+        return Plan::from_iter((!stored.waits_only_for_finalizers()).then(delete));
     }
     // Whoever holds the pod by a finalizer is waiting to see it end.
     let generation = *pod.view().metadata().generation();
@@ -130,7 +130,13 @@ mod tests {
             ("{}", NobodyToStopIt, 0, "Failed"),
             ("status: {phase: Succeeded}", NodeIsGone, 40, "removed"),
             ("{metadata: {deletionGracePeriodSeconds: 30}, status: {phase: Failed}}", NobodyToStopIt, 0, "removed"),
-            ("{metadata: {deletionGracePeriodSeconds: 0}, status: {phase: Failed}}", NobodyToStopIt, 0, "left"),
+            ("{metadata: {deletionGracePeriodSeconds: 0}, status: {phase: Failed}}", NobodyToStopIt, 0, "removed"),
+            (
+                "{metadata: {deletionGracePeriodSeconds: 0, finalizers: [a/b]}, status: {phase: Failed}}",
+                NobodyToStopIt,
+                0,
+                "left",
+            ),
         ] {
             let plan = plan(&stored(pod), plight, Timestamp::UNIX_EPOCH, Timestamp::constant(second, 0));
             let fate = match &plan.actions[..] {

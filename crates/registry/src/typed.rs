@@ -57,6 +57,13 @@ impl<S: Shape> Stored<S> {
         &self.object
     }
 
+    /// Whether another delete would do nothing. One that a crash cut short leaves it with no grace and no finalizer.
+    pub fn waits_only_for_finalizers(&self) -> bool {
+        let object = self.served().decode_metadata(self);
+        let metadata = object.view().metadata();
+        metadata.deletion_grace_period_seconds() == Some(0) && !metadata.finalizers().is_empty()
+    }
+
     pub fn served(&self) -> &Arc<Served> {
         &self.served
     }

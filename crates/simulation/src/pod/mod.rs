@@ -277,8 +277,7 @@ fn held_address(pod: &Stored<Pod>) -> Option<IpAddr> {
 
 /// Cuts short the grace period of a pod that has nothing left to stop.
 fn remove(pod: &Stored<Pod>) -> Option<Action> {
-    let has_grace = pod.is_being_deleted() && pod.decode().view().metadata().deletion_grace_period_seconds() != Some(0);
-    has_grace.then(|| {
+    (pod.is_being_deleted() && !pod.waits_only_for_finalizers()).then(|| {
         Action::delete_with(Type::of::<Pod>(), Name::of(pod), pod.uid(), |options| {
             options.grace_period_seconds().set(0)
         })

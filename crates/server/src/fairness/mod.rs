@@ -88,11 +88,12 @@ impl Fairness {
         query: &Query<'_>,
         work: Pin<&mut impl Future<Output = Response>>,
     ) -> Response {
-        if route.is_connection() {
-            return work.await;
-        }
         let now = Instant::now();
         let (class, width) = self.classify(user, route, query, now);
+        // It may last for hours, so it takes no seat, but a flood of them must not have the threads to itself.
+        if route.is_connection() {
+            return class.level.turns.run(lane_of(user), work).await;
+        }
         let Some(mut stay) = class.enter(user, route.access().namespace(), width, now) else { return class.refusal() };
         let (level, user) = (&class.level, lane_of(user));
         if stay.place.is_waiting() {

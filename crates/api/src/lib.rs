@@ -36,6 +36,9 @@ pub const NODE_LEASE_NAMESPACE: &str = "kube-node-lease";
 /// A Node is simulated if this annotation of it is `"true"`.
 pub const SIMULATED_NODE_ANNOTATION: &str = "coracle.sim/node";
 
+/// A simulated Node is silent if this annotation of it is `"true"`.
+pub const SILENCED_NODE_ANNOTATION: &str = "coracle.sim/down";
+
 /// What generated code refers to.
 mod generated {
     pub(crate) use coracle_object::protobuf::{Content, Layout, Member, TypeMeta};

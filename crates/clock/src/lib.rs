@@ -26,6 +26,8 @@ struct Shared {
 #[derive(Default)]
 struct State {
     offset: SignedDuration,
+    /// The offset that [`Clock::advance`] is on its way to.
+    goal: Option<SignedDuration>,
     busy: usize,
     timers: BTreeSet<(Timestamp, u64)>,
     timers_made: u64,
@@ -44,6 +46,10 @@ pub fn after(time: Timestamp, seconds: i64) -> Timestamp {
 
 fn shifted(time: Timestamp, by: SignedDuration) -> Timestamp {
     time.checked_add(by).unwrap_or(if by.is_negative() { Timestamp::MIN } else { Timestamp::MAX })
+}
+
+fn signed(duration: Duration) -> SignedDuration {
+    duration.try_into().unwrap_or(SignedDuration::MAX)
 }
 
 impl Clock {
@@ -67,6 +73,23 @@ impl Clock {
 
     fn time_in(&self, state: &State) -> Timestamp {
         shifted(self.0.stopped_at.unwrap_or_else(wall_time), state.offset)
+    }
+
+    /// How far it has been moved.
+    pub fn lead(&self) -> Duration {
+        self.0.state.lock().offset.unsigned_abs()
+    }
+
+    /// Moves it at a stroke, even backwards. Timers that are waiting keep their times.
+    pub fn set_lead(&self, lead: Duration) {
+        self.0.state.lock().offset = signed(lead);
+        self.0.moved.notify_waiters();
+    }
+
+    /// Where [`Clock::advance`] will leave it, while that is under way. Heartbeats need not be sent before then.
+    pub fn destination(&self) -> Option<Timestamp> {
+        let state = self.0.state.lock();
+        state.goal.map(|goal| shifted(self.time_in(&state), goal.saturating_sub(state.offset)))
     }
 
     pub fn busy(&self) -> Busy {
@@ -98,8 +121,22 @@ impl Clock {
     }
 
     /// Moves time forward. It stops at each timer on the way, and lets the cluster settle there.
+    /// If the call is dropped, time goes the rest of the way at a stroke. Only one may be under way at a time.
     pub async fn advance(&self, by: Duration) {
-        let mut left = SignedDuration::try_from(by).unwrap_or(SignedDuration::MAX);
+        struct Arrive<'a>(&'a Shared);
+        impl Drop for Arrive<'_> {
+            fn drop(&mut self) {
+                let mut state = self.0.state.lock();
+                state.offset = state.goal.take().unwrap_or(state.offset);
+                self.0.moved.notify_waiters();
+            }
+        }
+
+        let (mut left, _arrive) = (signed(by), Arrive(&self.0));
+        {
+            let mut state = self.0.state.lock();
+            state.goal = Some(state.offset.saturating_add(left));
+        }
         self.settled().await;
         while left.is_positive() {
             {
@@ -111,6 +148,12 @@ impl Clock {
             self.0.moved.notify_waiters();
             self.settled().await;
         }
+    }
+}
+
+impl std::fmt::Debug for Clock {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Clock").field(&self.now()).finish()
     }
 }
 
@@ -184,6 +227,18 @@ mod tests {
         assert!(clock.now() >= due);
         clock.advance(Duration::from_secs(3600)).await;
         assert!(clock.now() >= after(due, 3600));
+    }
+
+    #[tokio::test]
+    async fn an_advance_that_is_given_up_still_arrives() {
+        let clock = Clock::stopped_at(Timestamp::UNIX_EPOCH);
+        let (_never_settles, minute) = (clock.busy(), after(clock.now(), 60));
+        tokio::select! {
+            biased;
+            () = clock.advance(Duration::from_secs(60)) => unreachable!(),
+            () = async { assert_eq!(clock.destination(), Some(minute)) } => {}
+        }
+        assert_eq!((clock.now(), clock.destination()), (minute, None));
     }
 
     #[test]

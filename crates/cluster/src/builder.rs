@@ -1,48 +1,37 @@
-use std::io::ErrorKind;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use coracle_clock::Clock;
-use coracle_registry::{
-    AdmissionPlugins, Authorities, CallError, Capacity, PodPools, Registry, ServiceAddresses, Settings, StaticTokens,
-};
-use coracle_server::{Aggregator, Fairness, Server, Tls};
-use coracle_simulation::{Answers, MAX_NODES, Rules};
-use coracle_store::{Embedded, Encryption, Folder, Memory, Store};
-use tokio::net::TcpListener;
-use tokio::sync::watch;
 
-use crate::access::Credentials;
-use crate::components::{self, Selection, Setting};
-use crate::files::read;
-use crate::keys::Keys;
-use crate::renewal::Certificates;
+use crate::Access;
 use crate::traffic::Traffic;
-use crate::{Access, Cluster, Error};
 
-/// Chooses how a [`Cluster`] is to run.
+/// Chooses how a [`Cluster`](crate::Cluster) is to run.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
-    data_dir: Option<PathBuf>,
-    encryption_provider_config: Option<PathBuf>,
-    listen: SocketAddr,
-    token_auth_file: Option<PathBuf>,
-    access: Access,
-    simulation_rules: Option<PathBuf>,
-    controllers: String,
-    service_ranges: Option<String>,
-    pod_ranges: String,
-    node_prefixes: [u8; 2],
-    service_addresses: Vec<String>,
-    calls_simulated_services: bool,
-    enabled_plugins: Vec<String>,
-    disabled_plugins: Vec<String>,
+    pub(crate) data_dir: Option<PathBuf>,
+    pub(crate) encryption_provider_config: Option<PathBuf>,
+    pub(crate) listen: SocketAddr,
+    pub(crate) token_auth_file: Option<PathBuf>,
+    pub(crate) access: Access,
+    pub(crate) simulation_rules: Option<PathBuf>,
+    pub(crate) controllers: String,
+    pub(crate) service_ranges: Option<String>,
+    pub(crate) pod_ranges: String,
+    pub(crate) node_prefixes: [u8; 2],
+    pub(crate) service_addresses: Vec<String>,
+    pub(crate) calls_simulated_services: bool,
+    pub(crate) enabled_plugins: Vec<String>,
+    pub(crate) disabled_plugins: Vec<String>,
     pub(crate) traffic: Traffic,
     pub(crate) is_rehearsal: bool,
-    pub(crate) nodes: usize,
+    pub(crate) nodes: Option<usize>,
+    pub(crate) snapshot: Option<PathBuf>,
+    pub(crate) has_test_controls: bool,
+    pub(crate) serving_files: Option<[PathBuf; 2]>,
+    pub(crate) clock: Option<Clock>,
     pub(crate) allocates_node_cidrs: bool,
     pub(crate) terminated_pod_gc_threshold: usize,
     pub(crate) node_monitor_grace_period: Duration,
@@ -67,7 +56,11 @@ impl Default for Builder {
             disabled_plugins: Vec::new(),
             traffic: Traffic::default(),
             is_rehearsal: false,
-            nodes: 3,
+            nodes: None,
+            snapshot: None,
+            has_test_controls: true,
+            serving_files: None,
+            clock: None,
             allocates_node_cidrs: false,
             terminated_pod_gc_threshold: 12_500,
             node_monitor_grace_period: Duration::from_secs(50),
@@ -76,6 +69,11 @@ impl Default for Builder {
 }
 
 impl Builder {
+    /// `None` if the nodes are to be left as a snapshot has them.
+    pub(crate) fn numbered_nodes(&self) -> Option<usize> {
+        self.nodes.or(self.snapshot.is_none().then_some(3))
+    }
+
     /// Keeps the cluster in this folder, and takes up the one that is already there.
     pub fn data_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { data_dir: Some(folder.into()), ..self }
@@ -93,7 +91,18 @@ impl Builder {
 
     /// How many simulated nodes the cluster has, up to 10,000. They are named `node-1`, `node-2` and so on.
     pub fn nodes(self, count: usize) -> Self {
-        Self { nodes: count, ..self }
+        Self { nodes: Some(count), ..self }
+    }
+
+    /// Starts with the objects of this snapshot, and with just its nodes unless [`Builder::nodes`] is called.
+    /// A data folder must be new.
+    pub fn snapshot(self, file: impl Into<PathBuf>) -> Self {
+        Self { snapshot: Some(file.into()), ..self }
+    }
+
+    /// Whether the clock can be moved and faults added, here and over the network. By default they can.
+    pub fn test_controls(self, are_on: bool) -> Self {
+        Self { has_test_controls: are_on, ..self }
     }
 
     /// Steers simulated pods by this YAML file, whose rules pick pods by label or image and give them what
@@ -174,154 +183,23 @@ impl Builder {
         Self { node_monitor_grace_period: period, ..self }
     }
 
+    /// Serves with a certificate that the cluster's own kubeconfig does not trust.
+    /// It is for coracle's own command line, and no promise of stability covers it.
+    #[doc(hidden)]
+    pub fn serving_certificate(self, chain: PathBuf, key: PathBuf) -> Self {
+        Self { serving_files: Some([chain, key]), ..self }
+    }
+
+    /// For coracle's own tests. No promise of stability covers it.
+    #[doc(hidden)]
+    pub fn clock(self, clock: Clock) -> Self {
+        Self { clock: Some(clock), ..self }
+    }
+
     /// Runs on a copy of the data folder in memory, with only the controllers that admission waits for.
     /// It is for coracle's own command line, and no promise of stability covers it.
     #[doc(hidden)]
     pub fn rehearsal(self) -> Self {
         Self { is_rehearsal: true, listen: Self::default().listen, ..self }
     }
-
-    /// Returns once the cluster is ready. It must be called within a Tokio runtime.
-    pub async fn start(self) -> Result<Cluster, Error> {
-        // All that can be refused without touching the data folder is tried first.
-        let selection = Selection::parse(&self.controllers)?;
-        if self.nodes > MAX_NODES {
-            return Err(Error::new(format_args!(
-                "a cluster can start with at most {MAX_NODES} simulated nodes, not {}",
-                self.nodes
-            )));
-        }
-        let service_ranges = self.service_ranges.as_deref().map(str::parse).transpose().map_err(Error::new)?;
-        let [ipv4_prefix, ipv6_prefix] = self.node_prefixes;
-        let pod_pools = PodPools::parse(&self.pod_ranges, ipv4_prefix, ipv6_prefix).map_err(Error::new)?;
-        let redirected =
-            ServiceAddresses::parse(self.service_addresses.iter().map(String::as_str)).map_err(Error::new)?;
-        let admission_plugins =
-            AdmissionPlugins::choose(&self.enabled_plugins.join(","), &self.disabled_plugins.join(","))
-                .map_err(Error::new)?;
-        let fixed = self.token_auth_file.as_deref().map(read_tokens).transpose()?.unwrap_or_default();
-        let Credentials { mut tokens, anonymous, mut client_authorities, front_proxy: outer_proxy } =
-            self.access.credentials(fixed)?;
-        let authorizers = self.access.authorizers()?;
-        let rules = Arc::new(self.simulation_rules.as_deref().map(read_rules).transpose()?.unwrap_or_default());
-        let encryption =
-            self.encryption_provider_config.as_deref().map(read_encryption).transpose()?.unwrap_or_default();
-        let audit_policy = self.traffic.check()?.filter(|_| !self.is_rehearsal);
-        let (listener, address) = listen(self.listen).await?;
-        let (data_dir, is_rehearsal) = (self.data_dir.clone(), self.is_rehearsal);
-        let (keys, store) = tokio::task::spawn_blocking(move || open(data_dir.as_deref(), encryption, is_rehearsal))
-            .await
-            .map_err(Error::new)??;
-
-        let Keys { authority, for_tokens } = keys;
-        if let Some(key) = tokens.accounts.key.take().or(for_tokens) {
-            tokens.accounts.key = key.into();
-        }
-        client_authorities.insert(0, authority.certificate_der()?);
-        let front_proxy = authority.for_front_proxy()?;
-        let authorities = Authorities {
-            clients: crate::authority::bundle(&client_authorities),
-            front_proxy: front_proxy.certificate_pem.clone(),
-        };
-        let client = Arc::new(coracle_outbound::Client::new(move || {
-            let issued = front_proxy.issue_for_front_proxy().map_err(|why| CallError(why.to_string()))?;
-            Ok((vec![issued.certificate_der()], issued.key_der()))
-        }));
-        let settings = Settings {
-            api_port: address.port(),
-            tokens: Arc::new(tokens),
-            authorizers,
-            has_controllers: selection.has_controllers(),
-            has_scheduler: selection.has("scheduler"),
-            service_ranges: service_ranges.unwrap_or_default(),
-            pod_pools,
-            admission_plugins,
-            capacity: Capacity::default(),
-            outward: client.clone(),
-            authorities: Some(authorities),
-            service_addresses: redirected,
-            skips_simulated_services: !self.calls_simulated_services,
-            is_rehearsal: self.is_rehearsal,
-            simulator: Some(Arc::new(Answers { rules: rules.clone() })),
-        };
-        let (url, own_addresses) =
-            (format!("https://{address}"), settings.service_ranges.api_addresses().chain([address.ip()]));
-        let certificates = Certificates::issue(&authority, &url, own_addresses.collect())?;
-        let tls = Tls::new(certificates.serving.clone(), client_authorities, outer_proxy).map_err(Error::new)?;
-        let kubeconfig = certificates.kubeconfig.clone();
-
-        let audit = self.traffic.open_audit(audit_policy)?;
-        let registry = Registry::new(store, Clock::running(), settings);
-        registry
-            .bootstrap()
-            .await
-            .map_err(|status| Error::new(format_args!("cannot make the cluster's first objects: {status}")))?;
-        let aggregator = Aggregator::new(&registry, client.clone());
-        let setting = Setting { options: &self, authority: &authority, rules: &rules, aggregator: &aggregator };
-        let mut components = components::start(&registry, &selection, &setting).await?;
-        if !self.is_rehearsal {
-            components.spawn(coracle_server::monitor(aggregator.clone()));
-            components.spawn(certificates.keep_fresh(authority, client, registry.clock().clone()));
-        }
-        let fairness = Fairness::new(&registry, self.traffic.concurrency);
-        let (stop, stopped) = watch::channel(false);
-        let server = tokio::spawn(coracle_server::serve(
-            Server {
-                registry: registry.clone(),
-                aggregator,
-                tls,
-                anonymous,
-                fairness,
-                audit,
-                requests: Default::default(),
-            },
-            listener,
-            stopped,
-        ));
-        Ok(Cluster { registry, url, kubeconfig, components, server, stop })
-    }
-}
-
-fn read_tokens(file: &Path) -> Result<StaticTokens, Error> {
-    StaticTokens::parse(&read("token file", file, 16)?)
-        .map_err(|cause| Error::new(format_args!("the token file {}, {cause}", file.display())))
-}
-
-fn read_rules(file: &Path) -> Result<Rules, Error> {
-    Rules::parse(&read("rules file", file, 1)?)
-        .map_err(|cause| Error::new(format_args!("the rules file {}, {cause}", file.display())))
-}
-
-fn read_encryption(file: &Path) -> Result<Encryption, Error> {
-    Encryption::parse(&read("encryption configuration", file, 1)?)
-        .map_err(|cause| Error::new(format_args!("the encryption configuration {}: {cause}", file.display())))
-}
-
-/// Also gives the address that a client on this machine should dial.
-async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Error> {
-    let refusal = |cause: std::io::Error| match cause.kind() {
-        ErrorKind::AddrInUse => {
-            Error::new(format_args!("{address} is already in use: stop what listens there, or choose another port"))
-        }
-        _ => Error::new(format_args!("cannot listen on {address}: {cause}")),
-    };
-    let listener = TcpListener::bind(address).await.map_err(refusal)?;
-    let host = match address.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
-        host => host,
-    };
-    let port = listener.local_addr().map_err(refusal)?.port();
-    Ok((listener, SocketAddr::new(host, port)))
-}
-
-fn open(data_dir: Option<&Path>, encryption: Encryption, is_rehearsal: bool) -> Result<(Keys, Store), Error> {
-    let folder =
-        data_dir.filter(|path| !is_rehearsal || path.exists()).map(Folder::lock).transpose().map_err(Error::new)?;
-    let Some(folder) = folder.filter(|folder| !is_rehearsal || !folder.is_new()) else {
-        return Ok((Keys::generate()?, Store::open(Memory).map_err(Error::new)?));
-    };
-    let (keys, backend) = (Keys::kept_in(&folder)?, Embedded::open(Arc::new(folder), encryption).map_err(Error::new)?);
-    let store = if is_rehearsal { Store::open(backend.untouched()) } else { Store::open(backend) };
-    Ok((keys, store.map_err(Error::new)?))
 }

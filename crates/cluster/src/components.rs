@@ -19,15 +19,16 @@ use crate::{Builder, Error};
 struct Component {
     /// Upstream's name, and then its older ones.
     names: &'static [&'static str],
-    run: fn(&Arc<Registry>, &Setting<'_>) -> BoxFuture<'static, ()>,
+    run: fn(&Arc<Registry>, &Setting) -> BoxFuture<'static, ()>,
 }
 
 /// What a component may need beside the registry.
-pub(crate) struct Setting<'a> {
-    pub(crate) options: &'a Builder,
-    pub(crate) authority: &'a Authority,
-    pub(crate) rules: &'a Arc<simulation::Rules>,
-    pub(crate) aggregator: &'a Arc<Aggregator>,
+pub(crate) struct Setting {
+    pub(crate) options: Builder,
+    pub(crate) selection: Selection,
+    pub(crate) authority: Arc<Authority>,
+    pub(crate) rules: Arc<simulation::Rules>,
+    pub(crate) aggregator: Arc<Aggregator>,
 }
 
 /// As upstream's does, `*` leaves these out.
@@ -255,43 +256,45 @@ impl Selection {
     }
 }
 
-pub(crate) async fn start(
-    registry: &Arc<Registry>,
-    selection: &Selection,
-    setting: &Setting<'_>,
-) -> Result<JoinSet<()>, Error> {
-    let options = setting.options;
-    let runs = |component: &&&Component| !options.is_rehearsal || component.names.contains(&"serviceaccount");
+/// Makes what a cluster is to have before it counts as ready.
+pub(crate) async fn furnish(registry: &Registry, Setting { options, selection, .. }: &Setting) -> Result<(), Error> {
     let account = selection.has("serviceaccount").then(|| controllers::first_service_account(registry));
-    let nodes = (!options.is_rehearsal).then(|| simulate(registry, setting));
+    let nodes = options.numbered_nodes().filter(|_| !options.is_rehearsal).map(async |nodes| {
+        tokio::try_join!(simulation::provision(registry, nodes), simulation::provide_storage_class(registry, nodes))
+    });
     // Together, so that they share a sync.
-    let (_, simulated) = tokio::join!(OptionFuture::from(account), OptionFuture::from(nodes));
-    let simulated = simulated.transpose()?.unwrap_or_default();
-    let selected = selection.0.iter().filter(runs).map(|component| (component.run)(registry, setting));
-    // Simulated nodes need their pod ranges, whichever controllers were chosen.
-    let lacks_ranges = !options.is_rehearsal && !selection.has("nodeipam");
-    let ranges = lacks_ranges.then(|| run(controllers::node_ranges(registry, RangesFor::SimulatedNodes), registry));
+    let (_, made) = tokio::join!(OptionFuture::from(account), OptionFuture::from(nodes));
+    made.transpose().map(drop).map_err(|why| Error::new(format_args!("cannot set up the simulated nodes: {why}")))
+}
+
+pub(crate) fn start(registry: &Arc<Registry>, setting: &Setting) -> JoinSet<()> {
+    let Setting { options, selection, aggregator, .. } = setting;
+    let runs = |component: &&&Component| !options.is_rehearsal || component.names.contains(&"serviceaccount");
+    let mut tasks: Vec<_> = selection.0.iter().filter(runs).map(|it| (it.run)(registry, setting)).collect();
     // Upstream's API server does these itself, so they cannot be switched off.
-    let always = [
+    tasks.extend([
         run(controllers::definitions(registry), registry),
         run(controllers::local_api_services(registry), registry),
         run(controllers::event_expiry(registry), registry),
         run(controllers::dangling_flow_schemas(registry), registry),
-    ];
-    Ok(selected.chain(simulated).chain(ranges).chain(always).collect())
+    ]);
+    if !options.is_rehearsal {
+        tasks.push(coracle_server::monitor(aggregator.clone()).boxed());
+        tasks.extend(simulate(registry, setting));
+    }
+    tasks.into_iter().collect()
 }
 
 /// Simulation stands in for kubelets, so it is not among the controllers that can be switched off.
-async fn simulate(registry: &Arc<Registry>, setting: &Setting<'_>) -> Result<Vec<BoxFuture<'static, ()>>, Error> {
-    let nodes = setting.options.nodes;
-    tokio::try_join!(simulation::provision(registry, nodes), simulation::provide_storage_class(registry, nodes))
-        .map_err(|status| Error::new(format_args!("cannot set up the simulated nodes: {status}")))?;
-    let late_class = (nodes == 0).then(|| run(simulation::LateStorageClass::new(registry), registry));
+fn simulate(registry: &Arc<Registry>, setting: &Setting) -> impl Iterator<Item = BoxFuture<'static, ()>> + use<> {
     let always = [
         run(simulation::Nodes::new(registry), registry),
         run(simulation::Leases::new(registry), registry),
         run(simulation::Pods::new(registry).with_rules(setting.rules.clone()), registry),
         run(simulation::Disks::new(registry), registry),
+        run(simulation::LateStorageClass::new(registry), registry),
     ];
-    Ok(always.into_iter().chain(late_class).collect())
+    // Simulated nodes need their pod ranges, whichever controllers were chosen.
+    let ranges = || run(controllers::node_ranges(registry, RangesFor::SimulatedNodes), registry);
+    always.into_iter().chain((!setting.selection.has("nodeipam")).then(ranges))
 }

@@ -16,13 +16,17 @@ mod access;
 mod authority;
 mod builder;
 mod components;
+mod controls;
+mod crew;
 mod error;
+mod fault;
 mod files;
 mod front_proxy;
 mod keys;
 mod kubeconfig;
 mod metrics_apis;
 mod renewal;
+mod start;
 mod traffic;
 
 use std::sync::Arc;
@@ -31,6 +35,7 @@ pub use access::Access;
 pub use builder::Builder;
 use coracle_registry::Registry;
 pub use error::Error;
+pub use fault::{AddedFault, Fault};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
@@ -39,7 +44,10 @@ pub struct Cluster {
     registry: Arc<Registry>,
     url: String,
     kubeconfig: Arc<renewal::Edition>,
-    components: JoinSet<()>,
+    crew: crew::Crew,
+    faults: Option<Arc<coracle_server::Faults>>,
+    notes: Vec<String>,
+    renewal: JoinSet<()>,
     server: JoinHandle<()>,
     stop: watch::Sender<bool>,
 }
@@ -67,9 +75,14 @@ impl Cluster {
         &self.kubeconfig.latest().next.wait().await.text
     }
 
+    /// A sentence for each thing that was left out of or changed in the snapshot that the cluster started from.
+    pub fn snapshot_notes(&self) -> &[String] {
+        &self.notes
+    }
+
     /// Ends watches, lets other requests finish, and frees the port and the data folder. It takes under a second.
     pub async fn shutdown(mut self) {
-        self.components.shutdown().await;
+        tokio::join!(self.crew.stop(), self.renewal.shutdown());
         self.stop.send_replace(true);
         let registry = self.registry.clone();
         // Neither can fail except by a panic, which has already been printed.

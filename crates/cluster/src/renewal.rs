@@ -36,7 +36,7 @@ pub(crate) struct Certificates {
 impl Certificates {
     pub(crate) fn issue(authority: &Authority, url: &str, addresses: Vec<IpAddr>) -> Result<Self, Error> {
         let issued = authority.issue_for_server(addresses.iter().copied())?;
-        let serving = ServingCertificate::new(issued.certificate_der(), &issued.key_der()).map_err(Error::new)?;
+        let serving = ServingCertificate::new(vec![issued.certificate_der()], &issued.key_der()).map_err(Error::new)?;
         Ok(Self {
             serving: Arc::new(serving),
             kubeconfig: Arc::new(edition(authority, url)?),
@@ -48,7 +48,7 @@ impl Certificates {
     /// `client` issues the front proxy's certificate whenever it connects afresh.
     pub(crate) fn keep_fresh(
         self,
-        authority: Authority,
+        authority: Arc<Authority>,
         client: Arc<coracle_outbound::Client>,
         clock: Clock,
     ) -> impl Future<Output = ()> {

@@ -1,20 +1,33 @@
 //! The `coracle` command.
 
 mod access;
+mod clock;
 mod connect;
 mod encryption;
+mod envtest;
+mod fault;
+mod flags;
 mod kubeconfig;
 mod manifests;
 mod node;
 mod output;
+mod remote;
 mod report;
+mod run;
+mod snapshot;
 mod traffic;
 mod up;
 
+use std::fmt::Display;
 use std::io::Write;
-use std::process::ExitCode;
+use std::path::PathBuf;
+use std::process::{ExitCode, Termination};
 
+use anyhow::Result;
 use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 /// Objects are many small allocations that pass between threads, which the system's allocator does slowly.
 #[global_allocator]
@@ -24,7 +37,24 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(version, about = "A Kubernetes 1.34 control plane in one small binary")]
 enum Command {
     /// Run a cluster in the foreground, until SIGINT or SIGTERM
-    Up(Box<up::Options>),
+    Up(Box<flags::ClusterFlags>),
+    /// Run a command with KUBECONFIG set to a throwaway cluster
+    Run(Box<run::Options>),
+    /// Show or move a cluster's time
+    #[command(subcommand)]
+    Clock(clock::Command),
+    /// Make a cluster fail its clients on purpose
+    #[command(subcommand)]
+    Fault(fault::Command),
+    /// Save all of a cluster's objects, or bring them back
+    #[command(subcommand)]
+    Snapshot(snapshot::Command),
+    /// Lay out stand-ins for envtest's etcd and kube-apiserver
+    Envtest(envtest::Options),
+    #[command(name = run::BECOME, hide = true)]
+    Become(run::Become),
+    #[command(name = run::janitor::COMMAND, hide = true)]
+    Janitor { folder: PathBuf },
     /// Change the nodes of a running cluster
     #[command(subcommand)]
     Node(Box<node::Command>),
@@ -37,20 +67,28 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
-    match run(command) {
-        Ok(status) => status,
-        Err(error) => {
-            let _ = writeln!(std::io::stderr(), "coracle: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    // The client logs failures that it also returns.
+    log.finish()
+        .with(Targets::new().with_default(LevelFilter::INFO).with_target("kube_client", LevelFilter::OFF))
+        .init();
+    let ended = match envtest::disguise() {
+        Some(program) => complete(envtest::stand_in(&program)),
+        None => run(Command::parse()),
+    };
+    ended.unwrap_or_else(|error| failure(&error, ExitCode::FAILURE))
 }
 
-fn run(command: Command) -> anyhow::Result<ExitCode> {
+fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Up(options) => complete(up::run(*options)),
+        Command::Run(options) => complete(run::run(*options)).or_else(|why| Ok(failure(&why, run::NO_CLUSTER.into()))),
+        Command::Become(command) => Ok(command.run()),
+        Command::Janitor { folder } => Ok(run::janitor::clean_up(&folder)?.report()),
+        Command::Clock(command) => complete(clock::run(command)),
+        Command::Fault(command) => complete(fault::run(command)),
+        Command::Snapshot(command) => complete(snapshot::run(command)),
+        Command::Envtest(options) => envtest::lay_out(options).map(Termination::report),
         Command::Node(command) => complete(node::run(*command)),
         Command::Report(options) => complete(report::run(options)),
         Command::Check(options) => manifests::check::run(options),
@@ -58,14 +96,34 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn complete(task: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
+fn complete(task: impl Future<Output = Result<impl Termination>>) -> Result<ExitCode> {
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(task);
     runtime.shutdown_background();
-    result.map(|()| ExitCode::SUCCESS)
+    result.map(Termination::report)
+}
+
+/// Waits for SIGINT or SIGTERM, and names it. From this call on, neither ends the process by itself.
+fn stop_signal() -> Result<impl Future<Output = &'static str>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => "SIGINT",
+            _ = terminate.recv() => "SIGTERM",
+        }
+    })
+}
+
+fn failure(error: &anyhow::Error, status: ExitCode) -> ExitCode {
+    let _ = writeln!(std::io::stderr(), "coracle: {error:#}");
+    status
 }
 
 /// Prints a line, unless no one is left to read it: a closed pipe is no reason to stop a cluster.
-fn say(line: impl std::fmt::Display) {
+fn say(line: impl Display) {
     let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+fn warn(line: impl Display) {
+    let _ = writeln!(std::io::stderr(), "Warning: {}", output::Inert(&line.to_string()));
 }

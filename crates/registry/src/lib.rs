@@ -12,6 +12,7 @@ mod confidential;
 mod custom;
 mod family;
 mod hooks;
+mod lead;
 mod metrics;
 mod outward;
 mod pod_ranges;
@@ -21,6 +22,7 @@ mod request;
 mod settings;
 mod simulator;
 mod tokens;
+mod transfer;
 mod typed;
 mod write;
 
@@ -36,6 +38,7 @@ use coracle_clock::Clock;
 use coracle_policy::User;
 use coracle_store::Store;
 pub use custom::Standing;
+pub use lead::LONGEST_LEAD;
 pub use outward::{
     CallError, Credential, Outward, Peer, Progress, ServiceAddresses, ServicePort, Target, Trust, until_detour,
 };
@@ -47,6 +50,7 @@ pub use simulator::{Log, Simulator, Usage};
 pub use tokens::{
     AccountIssuer, Bearer, BootstrapToken, OutsideIssuer, StaticTokens, TokenError, TokenFileError, Tokens,
 };
+pub use transfer::Staged;
 pub use typed::{Objects, Stored, Summary};
 pub use write::{MAX_OBJECT_BYTES, Patch, Written, generate_name};
 
@@ -75,7 +79,7 @@ impl Registry {
         admission.push(Box::new(admission::SimulationWarnings));
         let own_user = User::authenticated("system:apiserver", [User::MASTERS]);
         let (store, unsettled) = (Arc::new(store), Default::default());
-        Arc::new(Self {
+        let registry = Arc::new(Self {
             store,
             clock,
             settings,
@@ -86,7 +90,9 @@ impl Registry {
             verified_tokens: Default::default(),
             metrics: Default::default(),
             own_user,
-        })
+        });
+        registry.resume_clock();
+        registry
     }
 
     /// For reading. Writes go through the verbs.

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use coracle_kinds::Type;
 use coracle_object::protobuf::{self, Source, TypeMeta};
 use coracle_object::{Map, Oddities, Reason, Status, Value, json, yaml};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use tokio::time::timeout;
 
@@ -15,36 +15,52 @@ use crate::negotiate::{Media, essence};
 const MAX_BYTES: usize = 3 << 20;
 const MAX_TIME: Duration = Duration::from_secs(60);
 
-pub(crate) struct RequestBody(Option<Incoming>);
+pub(crate) struct RequestBody {
+    unread: Option<Incoming>,
+    peeked: Option<Bytes>,
+}
 
 impl RequestBody {
     pub(crate) fn new(body: Incoming) -> Self {
-        Self((!body.is_end_stream()).then_some(body))
+        Self { unread: (!body.is_end_stream()).then_some(body), peeked: None }
     }
 
     pub(crate) async fn read(&mut self) -> Result<Bytes, Status> {
-        let Some(body) = self.0.take() else { return Ok(Bytes::new()) };
-        match timeout(MAX_TIME, Limited::new(body, MAX_BYTES).collect()).await {
+        self.read_within(MAX_BYTES, MAX_TIME).await
+    }
+
+    /// Leaves it to be read again.
+    pub(crate) async fn peek(&mut self) -> Result<Bytes, Status> {
+        let bytes = self.read().await?;
+        Ok(self.peeked.insert(bytes).clone())
+    }
+
+    pub(crate) async fn read_within(&mut self, most_bytes: usize, most_time: Duration) -> Result<Bytes, Status> {
+        let Some(body) = self.unread.take() else { return Ok(self.peeked.take().unwrap_or_default()) };
+        match timeout(most_time, Limited::new(body, most_bytes).collect()).await {
             Ok(Ok(collected)) => Ok(collected.to_bytes()),
             Ok(Err(error)) if error.is::<LengthLimitError>() => {
-                Err(Status::too_large(format_args!("limit is {MAX_BYTES}")))
+                Err(Status::too_large(format_args!("limit is {most_bytes}")))
             }
             Ok(Err(error)) => Err(Status::bad_request(format_args!("the body did not arrive whole: {error}"))),
             Err(_) => Err(Status::new(
                 Reason::Timeout,
-                format_args!("Timeout: the body took longer than {MAX_TIME:?} to arrive"),
+                format_args!("Timeout: the body took longer than {most_time:?} to arrive"),
             )),
         }
     }
 
     /// For another server to read, within its own limits.
     pub(crate) fn pass_on(&mut self) -> coracle_outbound::Body {
-        self.0.take().map(|body| body.map_err(Into::into).boxed_unsync()).unwrap_or_default()
+        if let Some(bytes) = self.peeked.take() {
+            return Full::new(bytes).map_err(|never| match never {}).boxed_unsync();
+        }
+        self.unread.take().map(|body| body.map_err(Into::into).boxed_unsync()).unwrap_or_default()
     }
 
     /// hyper closes an HTTP/1.1 connection whose body was not read, and the client may then miss the refusal.
     pub(crate) async fn discard(self, version: http::Version) {
-        if let Some(body) = self.0.filter(|_| version < http::Version::HTTP_2) {
+        if let Some(body) = self.unread.filter(|_| version < http::Version::HTTP_2) {
             let _ = timeout(Duration::from_secs(1), Limited::new(body, 256 << 10).collect()).await;
         }
     }

@@ -1,6 +1,5 @@
 //! Accepts connections, and lets them finish when the server stops.
 
-use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -21,7 +20,7 @@ use tokio::time::{sleep, timeout};
 use crate::authenticate::Peer;
 use crate::negotiate::Form;
 use crate::upgrade::Successor;
-use crate::{Server, present, response};
+use crate::{Server, faults, present, response};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 /// How long an HTTP/1.1 connection may take over a request's headers, counted from the reply before.
@@ -116,7 +115,10 @@ async fn converse(
                 Some(status) => present::refusal_as(Form::JSON, &status.retry_after(REFUSAL_TIME.as_secs() as i32)),
                 None => server.respond(peer, request).await,
             };
-            Ok::<_, Infallible>(response::observed(response, move |_| share.store(true, Relaxed)))
+            if faults::is_lost(&response) {
+                return Err("a fault lost the reply");
+            }
+            Ok(response::observed(response, move |_| share.store(true, Relaxed)))
         }
     });
     let is_over = async {

@@ -22,7 +22,7 @@ use crate::query::Query;
 use crate::response::{self, Response};
 use crate::route::Route;
 use crate::upgrade::Successor;
-use crate::{Server, deadline, gzip, health, issuer, openapi, present, version};
+use crate::{Server, controls, deadline, gzip, health, issuer, openapi, present, version};
 
 pub(crate) const AUDIT_ID: HeaderName = HeaderName::from_static("audit-id");
 
@@ -54,7 +54,8 @@ impl Server {
         let id = request.headers().get(AUDIT_ID).filter(|id| !id.is_empty()).cloned().unwrap_or_else(new_id);
         // A bad timeout is refused later, once the client has been let in.
         let limit = || deadline::limit(&Query::parse(request.uri().query().unwrap_or_default()));
-        let limit = (request.method() != Method::GET).then(|| limit().unwrap_or(deadline::LONGEST));
+        let is_timed = request.method() != Method::GET && !request.uri().path().starts_with(controls::PREFIX);
+        let limit = is_timed.then(|| limit().unwrap_or(deadline::LONGEST));
         let answer = Box::pin(self.answer(peer, request, id.clone()));
         let mut response = match limit {
             Some(limit) => contain(deadline::wait_for(answer, limit)).await,
@@ -106,7 +107,11 @@ impl Server {
         let work = pin!(async {
             let served = async {
                 self.authorize(user, route, trail).await?;
-                Call { server: self, id, head, query, route, user, trail }.dispatch(arrival, body).await
+                let call = Call { server: self, id, head, query, route, user, trail };
+                match self.faults.as_ref().map(|faults| faults.list()).filter(|faults| !faults.is_empty()) {
+                    Some(faults) => Box::pin(call.dispatch_under(&faults, arrival, body)).await,
+                    None => call.dispatch(arrival, body).await,
+                }
             };
             gzip::if_large(head, served.await.unwrap_or_else(|status| present::refusal(head, query, &status))).await
         });
@@ -121,7 +126,7 @@ impl Server {
 }
 
 impl Call<'_> {
-    async fn dispatch(&self, arrival: &Arrival<'_>, body: &mut RequestBody) -> Result<Response, Status> {
+    pub(crate) async fn dispatch(&self, arrival: &Arrival<'_>, body: &mut RequestBody) -> Result<Response, Status> {
         let (server, Arrival { peer, head, query, path, route, .. }) = (self.server, *arrival);
         deadline::limit(query)?;
         if let Some(backend) = server.aggregator.backend_for(path) {
@@ -135,8 +140,8 @@ impl Call<'_> {
         let accounts = &server.registry.settings().tokens.accounts;
         match segments[..] {
             [probe @ ("healthz" | "livez" | "readyz"), ref check @ ..] => Ok(health::probe(self, probe, check)),
-            // The second is how coracle's own commands tell that a cluster is coracle's.
-            ["version"] | ["coracle", "v1", "version"] => self.only_get().map(|()| version::version()),
+            ["coracle", "v1", ref rest @ ..] => Box::pin(self.serve_control(rest, body)).await,
+            ["version"] => self.only_get().map(|()| version::version()),
             ["metrics"] => self.only_get().and_then(|()| server.metrics()),
             [""] | ["index.html"] => self
                 .only_get()

@@ -6,10 +6,12 @@ mod audit;
 mod authenticate;
 mod body;
 mod connection;
+mod controls;
 mod deadline;
 mod discovery;
 mod entity_tag;
 mod fairness;
+mod faults;
 mod gzip;
 mod handle;
 mod health;
@@ -35,9 +37,11 @@ pub use aggregation::{Aggregator, monitor};
 pub use audit::{Audit, AuditLog, AuditPolicy, Rotation};
 pub use authenticate::FrontProxy;
 pub use connection::serve;
+pub use controls::Steering;
 use coracle_identity::Anonymous;
 use coracle_registry::Registry;
 pub use fairness::{Concurrency, Fairness};
+pub use faults::{Armed, Fault, Faults, WatchFault};
 pub use metrics::Requests;
 pub use tls::{ServingCertificate, Tls, TlsError};
 
@@ -50,4 +54,7 @@ pub struct Server {
     pub fairness: Fairness,
     pub audit: Option<Arc<Audit>>,
     pub requests: Requests,
+    pub steering: Box<dyn Steering>,
+    /// `None` unless the cluster has test controls.
+    pub faults: Option<Arc<Faults>>,
 }

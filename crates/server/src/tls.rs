@@ -77,12 +77,12 @@ fn verifier(authorities: &[CertificateDer<'static>]) -> Result<Arc<dyn ClientCer
 pub struct ServingCertificate(RwLock<Arc<CertifiedKey>>);
 
 impl ServingCertificate {
-    pub fn new(certificate: CertificateDer<'static>, key: &PrivateKeyDer<'_>) -> Result<Self, TlsError> {
-        Ok(Self(RwLock::new(CertifiedKey::from_der(vec![certificate], key.clone_key(), &provider())?.into())))
+    pub fn new(chain: Vec<CertificateDer<'static>>, key: &PrivateKeyDer<'_>) -> Result<Self, TlsError> {
+        Ok(Self(RwLock::new(CertifiedKey::from_der(chain, key.clone_key(), &provider())?.into())))
     }
 
     pub fn replace(&self, certificate: CertificateDer<'static>, key: &PrivateKeyDer<'_>) -> Result<(), TlsError> {
-        Self::new(certificate, key).map(|new| *self.0.write() = new.0.into_inner())
+        Self::new(vec![certificate], key).map(|new| *self.0.write() = new.0.into_inner())
     }
 }
 

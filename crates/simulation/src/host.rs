@@ -4,10 +4,9 @@ use coracle_api::core::v1::{Node, shape};
 use coracle_registry::{Objects, Summary};
 use ipnet::IpNet;
 
-use crate::NODE_ANNOTATION;
 use crate::node::is_registered;
+use crate::{DOWN_ANNOTATION, NODE_ANNOTATION};
 
-const DOWN_ANNOTATION: &str = "coracle.sim/down";
 const PODS_IN_USUAL_RANGE: i64 = 253;
 
 /// Whether simulation is on.

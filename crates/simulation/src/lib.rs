@@ -3,6 +3,7 @@
 //! Three controllers stand in for every kubelet at once: [`Nodes`], [`Leases`] and [`Pods`]. [`Disks`] stands in for a
 //! storage driver and [`LoadBalancers`] for a cloud, and [`Answers`] gives what a kubelet would be asked for.
 
+pub mod adopt;
 mod answers;
 mod digest;
 mod host;
@@ -14,6 +15,7 @@ mod script;
 mod storage;
 
 pub use answers::Answers;
+use coracle_api::SILENCED_NODE_ANNOTATION as DOWN_ANNOTATION;
 pub use coracle_api::SIMULATED_NODE_ANNOTATION as NODE_ANNOTATION;
 use coracle_control::Identity;
 use coracle_policy::User;

@@ -10,6 +10,7 @@ mod encryption;
 mod header;
 mod history;
 mod object;
+mod replacement;
 mod sequencer;
 mod snapshot;
 mod state;

@@ -34,6 +34,11 @@ impl Object {
         Self { revision, ..self }
     }
 
+    /// For an object that was made for another store.
+    pub fn moved_to(self, collection: CollectionId) -> Self {
+        Self { collection, ..self }
+    }
+
     pub fn revision(&self) -> Revision {
         self.revision
     }

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex, RwLock};
 use tokio::sync::oneshot;
 
+use crate::replacement::Replacement;
 use crate::state::State;
 use crate::{Backend, BackendError, Change, CollectionId, Mutation, Object, Revision};
 
@@ -30,6 +31,7 @@ pub enum WriteError {
     Closed,
 }
 
+type Writes = Vec<(Write, Reply)>;
 type Reply = oneshot::Sender<Result<Change, WriteError>>;
 
 /// Writes that wait for the sequencer. Each has a caller waiting on it, and that bounds their number.
@@ -42,6 +44,7 @@ pub(crate) struct Queue {
 #[derive(Default)]
 struct Waiting {
     writes: VecDeque<(Write, Reply)>,
+    replacement: Option<Replacement>,
     is_closed: bool,
 }
 
@@ -69,17 +72,30 @@ impl Queue {
         result.await.unwrap_or(Err(WriteError::Closed))
     }
 
+    pub(crate) async fn submit_replacement(&self, objects: Vec<Object>) -> Result<(), WriteError> {
+        let (reply, result) = oneshot::channel();
+        match &mut *self.waiting.lock() {
+            Waiting { is_closed: true, .. } => return Err(WriteError::Closed),
+            Waiting { replacement: Some(_), .. } => return Err(WriteError::Conflict),
+            Waiting { replacement, .. } => *replacement = Some(Replacement { objects, reply }),
+        }
+        self.bell.notify_one();
+        result.await.unwrap_or(Err(WriteError::Closed))
+    }
+
     /// What is already queued is still written.
     pub(crate) fn close(&self) {
         self.waiting.lock().is_closed = true;
         self.bell.notify_one();
     }
 
-    fn next_batch(&self) -> Option<Vec<(Write, Reply)>> {
+    /// A replacement follows every write that waits with it, so that none of an earlier time lands after it.
+    fn next_batch(&self) -> Option<(Writes, Option<Replacement>)> {
         let mut waiting = self.waiting.lock();
-        self.bell.wait_while(&mut waiting, |waiting| waiting.writes.is_empty() && !waiting.is_closed);
-        let count = waiting.writes.len().min(Self::BATCH);
-        (count > 0).then(|| waiting.writes.drain(..count).collect())
+        let is_empty = |waiting: &Waiting| waiting.writes.is_empty() && waiting.replacement.is_none();
+        self.bell.wait_while(&mut waiting, |waiting| is_empty(waiting) && !waiting.is_closed);
+        let count = waiting.writes.len().min(if waiting.replacement.is_some() { usize::MAX } else { Self::BATCH });
+        (!is_empty(&waiting)).then(|| (waiting.writes.drain(..count).collect(), waiting.replacement.take()))
     }
 }
 
@@ -95,12 +111,12 @@ pub(crate) fn run(queue: &Queue, state: &RwLock<State>, mut backend: Box<dyn Bac
     struct Refuse<'a>(&'a Queue);
     impl Drop for Refuse<'_> {
         fn drop(&mut self) {
-            *self.0.waiting.lock() = Waiting { writes: VecDeque::new(), is_closed: true };
+            *self.0.waiting.lock() = Waiting { is_closed: true, ..Waiting::default() };
         }
     }
 
     let _refuse = Refuse(queue);
-    while let Some(batch) = queue.next_batch() {
+    while let Some((batch, replacement)) = queue.next_batch() {
         let (writes, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
         let verdicts = judge(writes, &state.read());
         let accepted = || verdicts.iter().flatten();
@@ -123,6 +139,9 @@ pub(crate) fn run(queue: &Queue, state: &RwLock<State>, mut backend: Box<dyn Bac
         for (verdict, reply) in verdicts.into_iter().zip(replies) {
             let judged = verdict.map(|write| write.change).ok_or(WriteError::Conflict);
             let _ = reply.send(saved.clone().map_err(WriteError::Backend).and(judged));
+        }
+        if let Some(replacement) = replacement {
+            replacement.carry_out(state, &mut *backend);
         }
     }
 }

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use crate::history::History;
 use crate::snapshot::Objects;
 use crate::watch::{Audience, Watchers};
-use crate::{Census, Change, CollectionId, Object, Revision, Snapshot};
+use crate::{Census, Change, CollectionId, Object, Revision, Snapshot, WatchEnded};
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -56,6 +56,10 @@ impl State {
         })
     }
 
+    pub(crate) fn ids(&self) -> impl Iterator<Item = CollectionId> + use<> {
+        (0..self.collections.len() as u32).map(CollectionId)
+    }
+
     pub(crate) fn collection(&self, id: CollectionId) -> &Collection {
         &self.collections[id.0 as usize]
     }
@@ -77,6 +81,19 @@ impl State {
     pub(crate) fn open_at(&mut self, revision: Revision) {
         (self.revision, self.opened_at) = (revision, revision);
         self.collections.iter_mut().for_each(|collection| collection.history = History::starting_at(revision));
+    }
+
+    /// Holds just `objects` from now on. No history leads here, so every watch has to start over.
+    pub(crate) fn begin_again(&mut self, objects: &[Arc<Object>], revision: Revision) {
+        self.by_owner = Index::default();
+        for collection in &mut self.collections {
+            (collection.objects, collection.by_node, collection.weight) = Default::default();
+            collection.census.set(0, 0);
+            collection.changed_at = revision;
+        }
+        objects.iter().for_each(|object| self.replace(object.collection(), None, Some(object)));
+        self.open_at(revision);
+        self.end_watches(WatchEnded::Lagged);
     }
 
     /// Makes a durable change visible, to reads and watches at once.
@@ -107,8 +124,12 @@ impl State {
 
     pub(crate) fn close(&mut self) {
         self.is_closed = true;
-        self.everywhere.close();
-        self.collections.iter().for_each(|collection| collection.watchers.close());
+        self.end_watches(WatchEnded::Closed);
+    }
+
+    fn end_watches(&self, why: WatchEnded) {
+        self.everywhere.end(why);
+        self.collections.iter().for_each(|collection| collection.watchers.end(why));
     }
 }
 

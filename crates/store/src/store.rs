@@ -59,6 +59,10 @@ impl Store {
         self.state.write().collection_named(name)
     }
 
+    pub fn name_of(&self, collection: CollectionId) -> coracle_object::Text {
+        self.state.read().collection(collection).name.clone()
+    }
+
     pub fn revision(&self) -> Revision {
         self.state.read().revision
     }
@@ -83,6 +87,12 @@ impl Store {
 
     pub fn snapshot(&self, collection: CollectionId) -> Snapshot {
         self.state.read().snapshot(collection)
+    }
+
+    /// Every collection, at one revision.
+    pub fn everything(&self) -> Vec<(CollectionId, Snapshot)> {
+        let state = self.state.read();
+        state.ids().map(|id| (id, state.snapshot(id))).collect()
     }
 
     /// The collection as it was at `revision`, which must not lie ahead.
@@ -142,6 +152,13 @@ impl Store {
         self.queue.submit(write).await
     }
 
+    /// Leaves the store with just `objects`, at new revisions, or else as it was. Every watch ends as one that lagged.
+    pub async fn replace_all(&self, objects: Vec<Object>) -> Result<(), WriteError> {
+        self.queue.submit_replacement(objects).await?;
+        self.pinned.lock().clear();
+        Ok(())
+    }
+
     /// Every change to a topic after `revision`, for a client.
     pub fn watch(&self, collection: CollectionId, topic: Topic, revision: Revision) -> Result<Watch, Expired> {
         let inbox = Inbox::new(revision, Self::CLIENT_LAG, None);
@@ -166,7 +183,7 @@ impl Store {
             state.collection_mut(*collection).watchers.join(topic, &inbox);
         }
         if state.is_closed {
-            inbox.close();
+            inbox.end(crate::WatchEnded::Closed);
         }
         Watch { state: Arc::downgrade(&self.state), inbox, topics }
     }

@@ -111,9 +111,9 @@ impl Inbox {
         mail.waker.take().into_iter().for_each(Waker::wake);
     }
 
-    pub(crate) fn close(&self) {
+    pub(crate) fn end(&self, why: WatchEnded) {
         let mut mail = self.mail.lock();
-        mail.ended.get_or_insert(WatchEnded::Closed);
+        mail.ended.get_or_insert(why);
         mail.waker.take().into_iter().for_each(Waker::wake);
     }
 }
@@ -131,8 +131,8 @@ impl Audience {
         self.0.remove(&Arc::as_ptr(inbox).addr());
     }
 
-    pub(crate) fn close(&self) {
-        self.0.values().for_each(|inbox| inbox.close());
+    pub(crate) fn end(&self, why: WatchEnded) {
+        self.0.values().for_each(|inbox| inbox.end(why));
     }
 }
 
@@ -186,9 +186,9 @@ impl Watchers {
         }
     }
 
-    pub(crate) fn close(&self) {
+    pub(crate) fn end(&self, why: WatchEnded) {
         let all = [&self.of_all, &self.by_namespace, &self.by_name, &self.by_node];
-        all.into_iter().flat_map(HashMap::values).for_each(Audience::close);
+        all.into_iter().flat_map(HashMap::values).for_each(|audience| audience.end(why));
     }
 }
 

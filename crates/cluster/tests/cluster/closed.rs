@@ -11,8 +11,20 @@ use serde_json::{Value, json};
 use crate::{administrator, bare, create, json, send, until, without_credentials};
 
 const PUBLIC: [&str; 4] = ["/healthz", "/livez", "/readyz", "/version"];
-const UNLISTED: [&str; 8] =
-    ["/", "/index.html", "/coracle/v1/", "/coracle/v1/version", "/coracle/v1/new", "/debug/pprof", "/logs", "/metrics"];
+const UNLISTED: [&str; 12] = [
+    "/",
+    "/index.html",
+    "/coracle/v1/",
+    "/coracle/v1/clock",
+    "/coracle/v1/faults",
+    "/coracle/v1/faults/1",
+    "/coracle/v1/snapshot",
+    "/coracle/v1/version",
+    "/coracle/v1/new",
+    "/debug/pprof",
+    "/logs",
+    "/metrics",
+];
 const FOR_ANY_USER: &str = "
     selfsubjectaccessreviews.authorization.k8s.io create
     selfsubjectreviews.authentication.k8s.io create

@@ -6,8 +6,10 @@ mod access;
 mod aggregation;
 mod audit;
 mod certificates;
+mod clock;
 mod closed;
 mod custom;
+mod faults;
 mod issuers;
 mod lifetime;
 mod logs;
@@ -15,6 +17,7 @@ mod peer;
 mod protocol;
 mod simulation;
 mod skipped;
+mod snapshots;
 mod storage;
 mod surface;
 mod traffic;
@@ -116,4 +119,12 @@ async fn until(client: &Client, collection: &str, name: &str, test: impl Fn(&Val
             return object;
         }
     }
+}
+
+/// Each event, or `None` where the connection breaks.
+async fn watch(client: &Client, collection: &str) -> impl futures_util::Stream<Item = Option<Value>> + Unpin + use<> {
+    let request =
+        http::Request::get(format!("{collection}?watch&sendInitialEvents=false&resourceVersionMatch=NotOlderThan"));
+    let lines = Box::pin(client.request_stream(request.body(Vec::new()).unwrap()).await.unwrap()).lines();
+    lines.map(|line| serde_json::from_str(&line.ok()?).ok())
 }

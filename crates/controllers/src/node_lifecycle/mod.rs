@@ -9,7 +9,7 @@ use std::time::Duration;
 use coracle_api::coordination::v1::{self as coordination, shape::Lease};
 use coracle_api::core::v1;
 use coracle_api::core::v1::shape::{Node, Pod};
-use coracle_api::{NODE_LEASE_NAMESPACE, Shape};
+use coracle_api::{NODE_LEASE_NAMESPACE, SILENCED_NODE_ANNOTATION, SIMULATED_NODE_ANNOTATION, Shape};
 use coracle_clock::Clock;
 use coracle_control::{Action, Controller, Identity, Notice, Outcome, Plan, Queue};
 use coracle_object::{Text, text};
@@ -64,6 +64,8 @@ struct Vitals {
     zone: Text,
     /// Whether its health counts towards its zone's.
     is_counted: bool,
+    /// Whether it is simulated and not silenced, and so is known to be well while the clock jumps.
+    is_vouched_for: bool,
 }
 
 impl Summary for Vitals {
@@ -71,6 +73,7 @@ impl Summary for Vitals {
 
     fn of(node: v1::Node<'_>) -> Self {
         let labels = node.metadata().labels();
+        let is_set = |annotation| node.metadata().annotations().text(annotation) == Some("true");
         let [region, zone] = ["topology.kubernetes.io/region", "topology.kubernetes.io/zone"]
             .map(|key| labels.text(key).unwrap_or_default());
         Self {
@@ -78,6 +81,7 @@ impl Summary for Vitals {
             heartbeat: node.status().conditions().of_type("Ready").and_then(|ready| *ready.last_heartbeat_time()),
             zone: text!("{region}/{zone}"),
             is_counted: !labels.contains_key("node.kubernetes.io/exclude-disruption"),
+            is_vouched_for: is_set(SIMULATED_NODE_ANNOTATION) && !is_set(SILENCED_NODE_ANNOTATION),
         }
     }
 }
@@ -168,6 +172,9 @@ impl Controller for NodeLifecycle {
         let deadline = |heard: Timestamp| heard.checked_add(grace).unwrap_or(Timestamp::MAX);
         if coracle_clock::after(deadline(record.last_heard), OVERSLEPT_SECONDS) < now {
             record.last_heard = now;
+        }
+        if let Some(arrival) = self.clock.destination().filter(|_| record.vitals.is_vouched_for) {
+            record.last_heard = arrival;
         }
         let evictions = self.zones.evictions(&record.vitals.zone, now);
         let (mut plan, begins_eviction) = plan::for_node(node.decode(), deadline(record.last_heard), evictions, now);

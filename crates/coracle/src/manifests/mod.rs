@@ -12,7 +12,7 @@ mod read;
 use std::fmt::Display;
 use std::sync::Arc;
 
-pub(crate) use apply::apply;
+pub(crate) use apply::{Applied, apply};
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::{Map, Value};
 use coracle_registry::{Catalog, Served, Verb};

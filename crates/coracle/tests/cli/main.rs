@@ -4,13 +4,16 @@
 
 mod access;
 mod check;
+mod controls;
 mod convert;
+mod envtest;
 mod helm;
 mod kubectl;
 mod node;
 mod operators;
 mod python;
 mod report;
+mod run;
 mod traffic;
 mod up;
 

@@ -52,7 +52,10 @@ impl Call<'_> {
         let mut stream =
             WatchStream { watching, encoder, phase, wants_bookmarks, end, alarm: Box::pin(sleep_until(end)) };
         stream.set_alarm();
-        self.send_events(media, content_type, stream)
+        let Some(faults) = &self.server.faults else { return self.send_events(media, content_type, stream) };
+        let expiry =
+            stream.encoder.error(&Status::new(Reason::Expired, "too old resource version: a fault says so"))?;
+        self.send_events(media, content_type, faults.expose(&self.route.access(), self.user, stream.boxed(), expiry))
     }
 
     fn send_events(

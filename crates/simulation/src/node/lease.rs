@@ -4,6 +4,7 @@ use coracle_api::coordination::v1::{LeaseDraft, shape::Lease};
 use coracle_api::core::v1::shape::Node;
 use coracle_api::meta::v1::OwnerReferenceDraft;
 use coracle_api::{NODE_LEASE_NAMESPACE, Shape};
+use coracle_clock::Clock;
 use coracle_control::{Action, Controller, Identity, Plan, Queue};
 use coracle_registry::{Objects, Registry, Stored};
 use coracle_store::{Change, CollectionId, Header};
@@ -18,6 +19,7 @@ const DURATION_SECONDS: i32 = 40;
 pub struct Leases {
     nodes: Objects<Node>,
     leases: Objects<Lease>,
+    clock: Clock,
     /// `None` while there is no simulated node.
     next_renewal: Option<Timestamp>,
     /// These do not wait for it.
@@ -31,6 +33,7 @@ impl Leases {
         Self {
             nodes: registry.objects(),
             leases: registry.objects(),
+            clock: registry.clock().clone(),
             next_renewal: None,
             newcomers: Vec::new(),
             turn: 0,
@@ -73,7 +76,9 @@ impl Controller for Leases {
         let mut nodes = std::mem::take(&mut self.newcomers);
         if self.next_renewal.is_none_or(|due| due <= now) {
             nodes = self.nodes.all().into_iter().filter(is_up).collect();
-            self.next_renewal = (!nodes.is_empty()).then(|| coracle_clock::after(now, RENEWAL_SECONDS));
+            // Of the renewals in a jump of the clock only the last would count, and node lifecycle awaits no others.
+            let next = Some(coracle_clock::after(now, RENEWAL_SECONDS)).max(self.clock.destination());
+            self.next_renewal = next.filter(|_| !nodes.is_empty());
         }
         let lease =
             |node: &Stored<Node>| self.leases.get(NODE_LEASE_NAMESPACE, node.name()).map(|lease| lease.decode());

@@ -60,7 +60,7 @@ async fn a_node_is_simulated_for_just_as_long_as_it_asks_to_be() {
     assert_eq!(lease_ages(&world), [1, 1]);
     world.edit::<Node>("own", |node| node.metadata().annotations().insert(NODE_ANNOTATION, "false")).await;
     world.advance(30).await;
-    assert_eq!(lease_ages(&world), [1, 31]);
+    assert_eq!(lease_ages(&world), [0, 31]);
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ mod audit;
 mod certificates;
 mod clock;
 mod closed;
+mod convergence;
 mod custom;
 mod faults;
 mod issuers;

@@ -26,7 +26,9 @@ pub fn apply(
     force: bool,
 ) -> Result<Map, Status> {
     let mut live = live.cloned().unwrap_or_default();
-    let mut owners = Owners::read(record, writer, listed(&live), &[])
+    // The writer's own entry is about to be replaced, and often need not be parsed.
+    let own: Vec<Value> = listed(&live).iter().map(|it| writer.has_applied(it).then(|| it.clone()).into()).collect();
+    let mut owners = Owners::read(record, writer, listed(&live), &own)
         .map_err(|why| unclassified(format_args!("failed to decode managed fields: {why}")))?;
     unlist(&mut live);
     let mut applied = if writer.subresource == scale::SUBRESOURCE {
@@ -72,10 +74,16 @@ pub(crate) fn apply_among(
     }
     let (live, manager) = (json_form(record, live), writer.applier());
     let mut claimed = claim(record, config, writer.scope)?;
+    strip(&mut claimed);
+    let mut entry = Entry::new(manager, writer.api_version, None, claimed);
     let mut applied = overlay(record, &live, config)?;
     let mut former_time = None;
-    if let Some(mut former) = owners.take(&manager) {
-        applied = prune_across(record, &applied, &mut former, &claimed, owners, writer)?;
+    if let Some(mut former) = owners.take(&entry.manager) {
+        // Most applies change values and not which fields are stated, and so leave nothing to take out.
+        if !entry.repeats(&former) {
+            let stated = claim(record, config, writer.scope)?;
+            applied = prune_across(record, &applied, &mut former, &stated, owners, writer)?;
+        }
         former_time = former.time;
     }
 
@@ -92,9 +100,8 @@ pub(crate) fn apply_among(
         entry.lose(&change.written, record);
         entry.lose(&change.removed, record);
     }
-    strip(&mut claimed);
-    let time = if applied == live { former_time } else { writer.time() };
-    owners.entries.push(Entry::new(manager, writer.api_version, time, claimed));
+    entry.time = if applied == live { former_time } else { writer.time() };
+    owners.entries.push(entry);
     owners.forget_empty();
     Ok(applied)
 }

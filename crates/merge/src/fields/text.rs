@@ -1,6 +1,7 @@
 //! `fieldsV1`: `{"f:spec":{"f:ports":{".":{},"k:{\"port\":80}":{}}}}`.
 
 use std::fmt;
+use std::sync::Arc;
 
 use coracle_object::{Text, Value, json};
 use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
@@ -17,10 +18,10 @@ impl FieldSet {
         Ok(Level::deserialize(&mut reader)?.below)
     }
 
-    pub(crate) fn print(&self) -> Value {
+    pub(crate) fn print(&self) -> Arc<str> {
         let mut out = Vec::with_capacity(2048);
         self.print_level(false, &mut Vec::new(), &mut out);
-        Value::Raw(str::from_utf8(&out).unwrap_or("{}").into())
+        str::from_utf8(&out).unwrap_or("{}").into()
     }
 
     fn print_level(&self, is_member: bool, key: &mut Vec<u8>, out: &mut Vec<u8>) {

@@ -87,7 +87,7 @@ impl Entry {
 
     pub(super) fn into_value(self) -> Value {
         let Manager { name, operation, subresource } = self.manager;
-        let fields = self.printed.map_or_else(|| self.fields.unwrap_or_default().print(), Value::Raw);
+        let fields = Value::Raw(self.printed.unwrap_or_else(|| self.fields.unwrap_or_default().print()));
         let members = [
             ("apiVersion", self.api_version.into()),
             ("fieldsType", "FieldsV1".into()),
@@ -108,6 +108,12 @@ impl Entry {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.fields.as_ref().map_or_else(|| self.printed.as_deref() == Some("{}"), FieldSet::is_empty)
+    }
+
+    /// Whether it has just the fields of `former`, as far as their texts show.
+    pub(crate) fn repeats(&mut self, former: &Self) -> bool {
+        self.printed = self.printed.take().or_else(|| self.fields.as_ref().map(FieldSet::print));
+        self.api_version == former.api_version && self.printed == former.printed
     }
 
     /// Text is parsed and fitted to `record` on first use.

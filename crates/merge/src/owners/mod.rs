@@ -35,6 +35,13 @@ impl Writer<'_> {
         Manager { name: name.into(), operation: Operation::Apply, subresource: self.subresource.into() }
     }
 
+    /// Whether an item of managedFields is from an earlier apply at this endpoint by this manager.
+    pub(crate) fn has_applied(&self, entry: &Value) -> bool {
+        let text = |name| entry.get(name).and_then(Value::as_str).unwrap_or_default();
+        ["manager", "operation", "apiVersion", "subresource"].map(text)
+            == [self.manager, "Apply", self.api_version, self.subresource]
+    }
+
     pub(crate) fn time(&self) -> Option<Text> {
         Some(time::format(self.now, time::Precision::Second))
     }

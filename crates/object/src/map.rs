@@ -56,6 +56,12 @@ impl Keys {
     }
 }
 
+/// The order of `str`. Most keys differ in their first byte, and that spares a call to `memcmp`.
+#[inline]
+pub(crate) fn key_order(a: &str, b: &str) -> std::cmp::Ordering {
+    a.as_bytes().first().cmp(&b.as_bytes().first()).then_with(|| a.cmp(b))
+}
+
 impl Entries {
     fn field_slot(&mut self, present: u64, record: &'static Record, index: usize) -> &mut Value {
         let at = rank(present, index).unwrap_or_else(|at| {
@@ -111,7 +117,7 @@ impl Map {
 
     /// Of entries with one key, the last stays.
     pub fn from_entries(mut entries: Vec<(Text, Value)>) -> Self {
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries.sort_by(|a, b| key_order(&a.0, &b.0));
         entries.dedup_by(|later, kept| {
             let repeated = later.0 == kept.0;
             if repeated {

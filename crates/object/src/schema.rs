@@ -204,7 +204,7 @@ impl Record {
     }
 
     pub fn index_of(&self, name: &str) -> Option<usize> {
-        self.fields.binary_search_by(|field| field.name.as_str().cmp(name)).ok()
+        self.fields.binary_search_by(|field| crate::map::key_order(&field.name, name)).ok()
     }
 
     pub fn field(&self, name: &str) -> Option<&Field> {

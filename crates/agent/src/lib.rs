@@ -1,0 +1,1 @@
+//! A Kubernetes command line for AI agents.

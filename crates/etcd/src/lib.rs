@@ -1,0 +1,1 @@
+//! A store backend on etcd, in upstream's layout.

@@ -1,0 +1,1 @@
+//! What a real node runs beside the kubelet.

@@ -3,6 +3,7 @@
 pub mod admission;
 pub mod cron;
 pub mod migration;
+pub mod network;
 pub mod placement;
 pub mod pod_security;
 pub mod quota;

@@ -121,6 +121,10 @@ impl Authority {
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
+    pub(crate) fn issue_for_kubelet_client(&self) -> Result<Issued, Error> {
+        self.issue(template(coracle_registry::KUBELET_CLIENT, LEAF_DAYS)?, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
     pub(crate) fn issue(
         &self,
         mut params: CertificateParams,

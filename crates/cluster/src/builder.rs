@@ -1,4 +1,4 @@
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ pub struct Builder {
     pub(crate) data_dir: Option<PathBuf>,
     pub(crate) encryption_provider_config: Option<PathBuf>,
     pub(crate) listen: SocketAddr,
+    pub(crate) advertise_address: Option<IpAddr>,
     pub(crate) token_auth_file: Option<PathBuf>,
     pub(crate) access: Access,
     pub(crate) simulation_rules: Option<PathBuf>,
@@ -43,6 +44,7 @@ impl Default for Builder {
             data_dir: None,
             encryption_provider_config: None,
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
+            advertise_address: None,
             token_auth_file: None,
             access: Access::default(),
             simulation_rules: None,
@@ -87,6 +89,12 @@ impl Builder {
     /// Port 0 picks a free one.
     pub fn listen(self, address: SocketAddr) -> Self {
         Self { listen: address, ..self }
+    }
+
+    /// Where pods and other machines reach the API. The Service `kubernetes` leads there, and the serving certificate
+    /// names it. By default it is the address that is listened on, unless that is loopback or a wildcard.
+    pub fn advertise_address(self, address: IpAddr) -> Self {
+        Self { advertise_address: Some(address), ..self }
     }
 
     /// How many simulated nodes the cluster has, up to 10,000. They are named `node-1`, `node-2` and so on.

@@ -1,19 +1,20 @@
 //! What runs beside the server, and which of it was asked for.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use coracle_control::run;
 use coracle_controllers::{self as controllers, RangesFor};
 use coracle_registry::Registry;
 use coracle_scheduler::Scheduler;
-use coracle_server::Aggregator;
+use coracle_server::{Aggregator, Nodes};
 use coracle_simulation as simulation;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture, join};
 use tokio::task::JoinSet;
 
 use crate::authority::Authority;
-use crate::metrics_apis::Aggregated;
+use crate::metrics_apis::Sources;
 use crate::{Builder, Error};
 
 struct Component {
@@ -29,6 +30,9 @@ pub(crate) struct Setting {
     pub(crate) authority: Arc<Authority>,
     pub(crate) rules: Arc<simulation::Rules>,
     pub(crate) aggregator: Arc<Aggregator>,
+    pub(crate) nodes: Nodes,
+    /// Where pods and other machines reach the API, if they can.
+    pub(crate) advertised: Option<SocketAddr>,
 }
 
 /// As upstream's does, `*` leaves these out.
@@ -170,7 +174,10 @@ const COMPONENTS: &[Component] = &[
     },
     Component {
         names: &["certificatesigningrequest-approving-controller", "csrapproving"],
-        run: |registry, _| run(controllers::certificate_approval(registry), registry),
+        run: |registry, _| {
+            let serving = controllers::serving_certificate_approval(registry);
+            both(run(controllers::certificate_approval(registry), registry), run(serving, registry))
+        },
     },
     Component {
         names: &["certificatesigningrequest-signing-controller", "csrsigning"],
@@ -212,7 +219,13 @@ const COMPONENTS: &[Component] = &[
     Component {
         names: &["horizontal-pod-autoscaler-controller", "horizontalpodautoscaling"],
         run: |registry, setting| {
-            run(controllers::autoscalers(registry, Arc::new(Aggregated(setting.aggregator.clone()))), registry)
+            run(
+                controllers::autoscalers(
+                    registry,
+                    Arc::new(Sources(setting.aggregator.clone(), setting.nodes.clone())),
+                ),
+                registry,
+            )
         },
     },
     Component {
@@ -280,6 +293,7 @@ pub(crate) fn start(registry: &Arc<Registry>, setting: &Setting) -> JoinSet<()> 
     ]);
     if !options.is_rehearsal {
         tasks.push(coracle_server::monitor(aggregator.clone()).boxed());
+        tasks.extend(setting.advertised.map(|at| run(controllers::api_server_endpoints(registry, at), registry)));
         tasks.extend(simulate(registry, setting));
     }
     tasks.into_iter().collect()

@@ -45,7 +45,7 @@ impl Certificates {
         })
     }
 
-    /// `client` issues the front proxy's certificate whenever it connects afresh.
+    /// `client` issues its own certificates whenever it connects afresh.
     pub(crate) fn keep_fresh(
         self,
         authority: Arc<Authority>,

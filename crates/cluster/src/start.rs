@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use coracle_clock::Clock;
+use coracle_outbound::Role;
 use coracle_registry::{
-    AdmissionPlugins, Authorities, CallError, Capacity, PodPools, Registry, ServiceAddresses, Settings, StaticTokens,
+    AdmissionPlugins, Authorities, CallError, Capacity, PodPools, Registry, ServiceAddresses, ServiceRanges, Settings,
+    StaticTokens,
 };
-use coracle_server::{Aggregator, Fairness, Server, ServingCertificate, Tls};
+use coracle_server::{Aggregator, Fairness, Nodes, Server, ServingCertificate, Tls};
 use coracle_simulation::{Answers, MAX_NODES, Rules};
 use coracle_store::{Embedded, Encryption, Folder, Memory, Store};
 use futures_util::future::OptionFuture;
@@ -38,6 +40,8 @@ impl Builder {
             )));
         }
         let service_ranges = self.service_ranges.as_deref().map(str::parse).transpose().map_err(Error::new)?;
+        let service_ranges: ServiceRanges = service_ranges.unwrap_or_default();
+        let advertised = self.advertised(&service_ranges)?;
         let [ipv4_prefix, ipv6_prefix] = self.node_prefixes;
         let pod_pools = PodPools::parse(&self.pod_ranges, ipv4_prefix, ipv6_prefix).map_err(Error::new)?;
         let redirected =
@@ -75,8 +79,13 @@ impl Builder {
             clients: crate::authority::bundle(&client_authorities),
             front_proxy: front_proxy.certificate_pem.clone(),
         };
-        let client = Arc::new(coracle_outbound::Client::new(move || {
-            let issued = front_proxy.issue_for_front_proxy().map_err(|why| CallError(why.to_string()))?;
+        let own = authority.clone();
+        let client = Arc::new(coracle_outbound::Client::new(move |role| {
+            let issued = match role {
+                Role::FrontProxy => front_proxy.issue_for_front_proxy(),
+                Role::KubeletClient => own.issue_for_kubelet_client(),
+            };
+            let issued = issued.map_err(|why| CallError(why.to_string()))?;
             Ok((vec![issued.certificate_der()], issued.key_der()))
         }));
         let settings = Settings {
@@ -85,7 +94,7 @@ impl Builder {
             authorizers,
             has_controllers: selection.has_controllers(),
             has_scheduler: selection.has("scheduler"),
-            service_ranges: service_ranges.unwrap_or_default(),
+            service_ranges,
             pod_pools,
             admission_plugins,
             capacity: Capacity::default(),
@@ -96,8 +105,10 @@ impl Builder {
             is_rehearsal: self.is_rehearsal,
             simulator: Some(Arc::new(Answers { rules: rules.clone() })),
         };
-        let (url, own_addresses) =
-            (format!("https://{address}"), settings.service_ranges.api_addresses().chain([address.ip()]));
+        let (url, own_addresses) = (
+            format!("https://{address}"),
+            settings.service_ranges.api_addresses().chain([address.ip()]).chain(advertised),
+        );
         let certificates = Certificates::issue(&authority, &url, own_addresses.collect())?;
         let serving = given_certificate.map_or_else(|| certificates.serving.clone(), Arc::new);
         let tls = Tls::new(serving, client_authorities, outer_proxy).map_err(Error::new)?;
@@ -111,12 +122,15 @@ impl Builder {
         };
         let notes = notes.map_err(|why| Error::new(format_args!("cannot make the cluster's first objects: {why}")))?;
         let aggregator = Aggregator::new(&registry, client.clone());
+        let nodes = Nodes::new(&registry, client.clone(), &authority.certificate_pem);
         let setting = Setting {
             options: self.clone(),
             selection,
             authority: authority.clone(),
             rules,
             aggregator: aggregator.clone(),
+            nodes: nodes.clone(),
+            advertised: advertised.map(|host| SocketAddr::new(host, address.port())),
         };
         components::furnish(&registry, &setting).await?;
         let crew = Crew::start(registry.clone(), setting);
@@ -128,6 +142,7 @@ impl Builder {
             Server {
                 registry: registry.clone(),
                 aggregator,
+                nodes,
                 tls,
                 anonymous,
                 fairness,
@@ -140,6 +155,20 @@ impl Builder {
             stopped,
         ));
         Ok(Cluster { registry, url, kubeconfig, crew, faults, notes, renewal, server, stop })
+    }
+
+    /// The address that is listened on stands in for one that is not given, if it can.
+    fn advertised(&self, ranges: &ServiceRanges) -> Result<Option<IpAddr>, Error> {
+        let flaw = |address: IpAddr| match ranges.api_addresses().next() {
+            _ if !coracle_registry::is_remote(address) => Some("no other machine can reach it"),
+            Some(own) if own.is_ipv4() != address.is_ipv4() => Some("it is not of the first service range's IP family"),
+            _ => None,
+        };
+        match self.advertise_address.map(|address| (address, flaw(address))) {
+            Some((address, Some(flaw))) => Err(Error::new(format_args!("{address} cannot be advertised: {flaw}"))),
+            Some((address, None)) => Ok(Some(address)),
+            None => Ok(Some(self.listen.ip()).filter(|address| flaw(*address).is_none())),
+        }
     }
 }
 

@@ -45,14 +45,16 @@ mod volumes;
 
 pub use autoscaler::{MetricsApis, autoscalers};
 pub use bootstrap_tokens::{bootstrap_signer, token_cleaner};
-pub use certificates::{Authority, certificate_approval, certificate_cleaning, certificate_signing};
+pub use certificates::{
+    Authority, certificate_approval, certificate_cleaning, certificate_signing, serving_certificate_approval,
+};
 pub use cron_job::cron_jobs;
 pub use daemon_set::daemon_sets;
 pub use definitions::{definitions, local_api_services};
 pub use deployment::deployments;
 pub use device_claims::device_claims;
 pub use disruption::{disruption_budgets, stale_disruption_marks};
-pub use endpoints::{endpoint_slice_mirroring, endpoint_slices, endpoints};
+pub use endpoints::{api_server_endpoints, endpoint_slice_mirroring, endpoint_slices, endpoints};
 pub use event_expiry::event_expiry;
 pub use finished_pods::finished_pods;
 pub use fixtures::{default_service_accounts, first_service_account, root_certificates};

@@ -1,6 +1,6 @@
 //! The flags that `up` and `run` share, and the cluster that they describe.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -24,6 +24,9 @@ pub(crate) struct ClusterFlags {
     /// Serve the API here; port 0 picks a free one [default: 127.0.0.1:6443 for up, and a free port for run]
     #[arg(long, value_name = "ADDR:PORT")]
     listen: Option<SocketAddr>,
+    /// Where pods and other machines reach the API; it makes --listen default to every address [default: that of --listen]
+    #[arg(long, value_name = "IP")]
+    advertise_address: Option<IpAddr>,
     /// Write an administrator's kubeconfig here once the cluster is ready [default for up: in the data folder]
     #[arg(long, value_name = "FILE")]
     pub(crate) kubeconfig: Option<PathBuf>,
@@ -94,8 +97,13 @@ fn positive_duration(text: &str) -> Result<Duration, &'static str> {
 
 impl ClusterFlags {
     pub(crate) fn builder(&self, default_port: u16, data_dir: Option<&Path>) -> Result<Builder> {
+        let host: IpAddr = match self.advertise_address {
+            None => Ipv4Addr::LOCALHOST.into(),
+            Some(IpAddr::V4(_)) => Ipv4Addr::UNSPECIFIED.into(),
+            Some(IpAddr::V6(_)) => Ipv6Addr::UNSPECIFIED.into(),
+        };
         let mut builder = Cluster::builder()
-            .listen(self.listen.unwrap_or((Ipv4Addr::LOCALHOST, default_port).into()))
+            .listen(self.listen.unwrap_or((host, default_port).into()))
             .test_controls(self.test_controls)
             .access(self.access.clone().into())
             .controllers(&self.controllers)
@@ -112,6 +120,7 @@ impl ClusterFlags {
         builder = self.encryption.apply_to(builder)?;
         builder = self.traffic.apply_to(builder);
         builder = data_dir.into_iter().fold(builder, Builder::data_dir);
+        builder = self.advertise_address.into_iter().fold(builder, Builder::advertise_address);
         builder = self.nodes.into_iter().fold(builder, Builder::nodes);
         builder = self.from_snapshot.iter().fold(builder, Builder::snapshot);
         builder = self.token_auth_file.iter().fold(builder, Builder::token_auth_file);

@@ -1,4 +1,4 @@
-//! The HTTPS client with which a cluster calls webhooks and aggregated API servers. It trusts whom Go's would.
+//! The HTTPS client with which a cluster calls webhooks, aggregated servers and kubelets. It trusts whom Go's would.
 
 mod pool;
 mod reply;
@@ -11,7 +11,7 @@ use bytes::Bytes;
 use coracle_registry::CallError;
 use http_body_util::combinators::UnsyncBoxBody;
 use itertools::Itertools;
-pub use pool::{Client, Manner};
+pub use pool::{Client, Manner, Role};
 pub use reply::{read_body, stream_body};
 
 pub type Body = UnsyncBoxBody<Bytes, Box<dyn Error + Send + Sync>>;

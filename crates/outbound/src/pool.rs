@@ -35,7 +35,7 @@ type Pool = legacy::Client<HttpsConnector<Dialer>, Body>;
 
 /// Making one costs nothing, and it has no task or timer while it has no connection.
 pub struct Client {
-    front_proxy: Box<dyn Fn() -> Result<Identity, CallError> + Send + Sync>,
+    issue: Box<dyn Fn(Role) -> Result<Identity, CallError> + Send + Sync>,
     pools: Mutex<HashMap<(Peer, Manner), Pool>>,
     system_roots: OnceLock<Arc<[CertificateDer<'static>]>>,
     pub(crate) turns: Turns,
@@ -45,18 +45,24 @@ pub struct Client {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Manner {
     pub offers_http2: bool,
-    /// Whether to show the certificate by which an aggregated server knows the cluster.
-    pub is_front_proxy: bool,
+    pub role: Option<Role>,
+}
+
+/// Which of the cluster's certificates a peer is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    FrontProxy,
+    KubeletClient,
 }
 
 impl Client {
-    /// `front_proxy` issues a certificate, when one is needed.
-    pub fn new(front_proxy: impl Fn() -> Result<Identity, CallError> + Send + Sync + 'static) -> Self {
+    /// `issue` makes a certificate, when one is needed.
+    pub fn new(issue: impl Fn(Role) -> Result<Identity, CallError> + Send + Sync + 'static) -> Self {
         let (pools, system_roots, turns) = Default::default();
-        Self { front_proxy: Box::new(front_proxy), pools, system_roots, turns }
+        Self { issue: Box::new(issue), pools, system_roots, turns }
     }
 
-    /// The request's URI must begin with `https://` and the peer's authority.
+    /// The request's URI must have the peer's authority.
     pub async fn send(
         &self,
         peer: &Peer,
@@ -109,7 +115,7 @@ impl Client {
             .with_custom_certificate_verifier(Arc::new(verifier));
         let own = match peer.credential.as_ref().and_then(|credential| credential.certificate.as_ref()) {
             Some(pem) => Some(read_identity(pem)?),
-            None => manner.is_front_proxy.then(&self.front_proxy).transpose()?,
+            None => manner.role.map(&self.issue).transpose()?,
         };
         let mut config = match own {
             Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(failure)?,
@@ -131,6 +137,8 @@ fn dialer(peer: &Peer) -> Result<Dialer, CallError> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
+    // A log or a session may be silent for hours, and its node may vanish meanwhile.
+    tcp.set_keepalive(Some(CONNECT_TIME));
     tcp.set_connect_timeout(Some(CONNECT_TIME));
     Ok(Dialer::new(tcp.map_request(move |_| address.clone()).map_err(Into::into)))
 }

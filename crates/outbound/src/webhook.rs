@@ -67,7 +67,7 @@ impl Client {
                 .fold(request, |request, token| request.header(header::AUTHORIZATION, format!("Bearer {token}")))
                 .body(Full::new(body.clone()).map_err(Into::into).boxed_unsync());
             // Elsewhere there may be several servers behind one address, and one connection would reach only one.
-            let manner = Manner { offers_http2: is_loopback(&url), is_front_proxy: false };
+            let manner = Manner { offers_http2: is_loopback(&url), role: None };
             let reply = self.send(&peer, manner, request.map_err(failure)?).await?;
 
             let (status, text) = (reply.status(), |name| reply.headers().get(name)?.to_str().ok());

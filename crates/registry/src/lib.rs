@@ -29,7 +29,7 @@ mod write;
 use std::sync::Arc;
 
 pub use admission::{AdmissionPlugins, Capacity, Charge, ROOT_CERTIFICATES, Receipt};
-pub use authorize::{AuthorizationWebhook, Authorizer, Decision, Inquiry, ReviewVersion, Verdict};
+pub use authorize::{AuthorizationWebhook, Authorizer, Decision, Inquiry, KUBELET_CLIENT, ReviewVersion, Verdict};
 pub use bootstrap::{Authorities, FRONT_PROXY_NAME};
 pub use catalog::{Catalog, Endpoint, Served, Verb};
 pub use codec::Message;
@@ -38,9 +38,11 @@ use coracle_clock::Clock;
 use coracle_policy::User;
 use coracle_store::Store;
 pub use custom::Standing;
+pub use hooks::connection::LogSource;
 pub use lead::LONGEST_LEAD;
 pub use outward::{
-    CallError, Credential, Outward, Peer, Progress, ServiceAddresses, ServicePort, Target, Trust, until_detour,
+    CallError, Credential, Destination, Kubelet, Outward, Peer, Progress, ServiceAddresses, ServicePort, Sort, Target,
+    Trust, is_remote, until_detour,
 };
 pub use pod_ranges::{FreeRanges, PodPools, PodRanges};
 pub use read::{Event, EventType, Filter, Freshness, ListOptions, Listing, WatchStart, Watching};

@@ -19,7 +19,7 @@ pub trait Simulator: Debug + Send + Sync {
     /// What is wrong with the annotations that steer simulation, in an object of a built-in `kind`.
     fn review(&self, kind: &str, object: &Map) -> Vec<String>;
 
-    /// `pod` must be on a simulated node.
+    /// `pod` must be on a simulated node, and `options` must name one of its containers.
     fn log(&self, registry: &Registry, pod: &Stored<Pod>, options: PodLogOptions<'_>) -> Result<Log, Status>;
 
     /// Of each container that is running on a node that is up.

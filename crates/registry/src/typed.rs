@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use coracle_api::{Draft, Shape, View};
-use coracle_object::{Map, Text};
+use coracle_object::{Map, Status, Text};
 use coracle_store::{Change, CollectionId, Object, Revision, Store};
 
 use crate::{Registry, Served};
@@ -99,6 +99,11 @@ pub struct Objects<S> {
 impl Registry {
     pub fn objects<S: Shape>(&self) -> Objects<S> {
         Objects { store: self.store.clone(), served: self.built_in.of::<S>().clone(), shape: PhantomData }
+    }
+
+    pub(crate) fn required<S: Shape>(&self, namespace: &str, name: &str) -> Result<Stored<S>, Status> {
+        let missing = || Status::not_found(self.built_in.of::<S>().qualified_resource(), name);
+        self.objects().get(namespace, name).ok_or_else(missing)
     }
 }
 

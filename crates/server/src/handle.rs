@@ -134,7 +134,7 @@ impl Call<'_> {
             return Box::pin(self.forward(&backend, path, peer.remote_address, body)).await;
         }
         let segments: Vec<&str> = match route {
-            Route::Resource(resource) => return self.serve_resource(resource, body).await,
+            Route::Resource(resource) => return self.serve_resource(resource, peer.remote_address, body).await,
             Route::Other { path, .. } => path.trim_matches('/').split('/').collect(),
         };
         let accounts = &server.registry.settings().tokens.accounts;
@@ -148,7 +148,7 @@ impl Call<'_> {
                 .map(|()| discovery::index(&server.registry.catalog(), &server.aggregator.remotes(), accounts)),
             ["api" | "apis", ..] => {
                 let (catalog, remotes) = (&server.registry.catalog(), &server.aggregator.remotes());
-                let (has_metrics, address) = (server.registry.simulator().is_some(), peer.local_address);
+                let (has_metrics, address) = (server.nodes.have_metrics(), peer.local_address);
                 let discovery = Discovery { head, query, catalog, remotes, has_metrics, address };
                 self.only_get().and_then(|()| discovery.serve(&segments))
             }

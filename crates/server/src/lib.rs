@@ -18,9 +18,11 @@ mod health;
 mod issuer;
 mod metrics;
 mod negotiate;
+mod nodes;
 mod openapi;
 mod present;
 mod query;
+mod relay;
 mod resource;
 mod response;
 mod route;
@@ -43,12 +45,14 @@ use coracle_registry::Registry;
 pub use fairness::{Concurrency, Fairness};
 pub use faults::{Armed, Fault, Faults, WatchFault};
 pub use metrics::Requests;
+pub use nodes::Nodes;
 pub use tls::{ServingCertificate, Tls, TlsError};
 
 /// All that a request may need.
 pub struct Server {
     pub registry: Arc<Registry>,
     pub aggregator: Arc<Aggregator>,
+    pub nodes: Nodes,
     pub tls: Tls,
     pub anonymous: Anonymous,
     pub fairness: Fairness,

@@ -56,6 +56,7 @@ impl<'a> Route<'a> {
             (&Method::GET, true) if query.flag("watch") == Some(true) => Some(Verb::Watch),
             (&Method::GET, true) => Some(Verb::List),
             (&Method::GET, false) => Some(Verb::Get),
+            (&Method::HEAD, false) if subresource == "proxy" => Some(Verb::Get),
             (&Method::POST, _) => Some(Verb::Create),
             (&Method::PUT, _) => Some(Verb::Update),
             (&Method::PATCH, _) => Some(Verb::Patch),

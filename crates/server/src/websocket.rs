@@ -1,4 +1,4 @@
-//! Replies over WebSocket, which is how a browser watches.
+//! WebSockets, over which a browser watches and kubectl reaches containers.
 
 use std::time::Duration;
 
@@ -10,6 +10,8 @@ use futures_util::{SinkExt, StreamExt};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, header};
 use http_body_util::{Either, Full};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
@@ -23,7 +25,9 @@ use crate::upgrade::Successor;
 
 /// A browser cannot set `Authorization`, so it offers its token as a subprotocol that begins with this.
 const TOKEN_PREFIX: &[u8] = b"base64url.bearer.authorization.k8s.io.";
-const MOST_RECEIVED_BYTES: usize = 64 << 10;
+const WATCHER_MESSAGE_BYTES: usize = 64 << 10;
+/// It fits a SPDY frame.
+const MESSAGE_BYTES: usize = 8 << 20;
 const CLOSING_TIME: Duration = Duration::from_secs(1);
 
 /// Messages, in batches that are each sent together.
@@ -66,38 +70,69 @@ pub(crate) fn drop_bearer_token(headers: &mut HeaderMap) {
     }
 }
 
-/// Accepts the WebSocket, and goes on to send `batches` over it.
+/// The subprotocols that a client offers, if it asks for a WebSocket.
+pub(crate) fn offered(headers: &HeaderMap) -> Vec<&str> {
+    let names = if is_asked_for(headers) { subprotocols(headers).1 } else { Vec::new() };
+    names.into_iter().filter_map(|name| str::from_utf8(name).ok()).collect()
+}
+
+/// Accepts the WebSocket, and goes on to `speak` over it.
+pub(crate) fn accept<F: Future<Output = Option<()>> + Send>(
+    head: &Parts,
+    protocol: Option<&str>,
+    speak: impl FnOnce(WebSocketStream<TokioIo<Upgraded>>) -> F + Send + 'static,
+) -> Result<Response, Status> {
+    take_over(head, handshake(head, protocol)?, MESSAGE_BYTES, speak)
+}
+
+/// Accepts a watcher's WebSocket, and goes on to send `batches` over it.
 pub(crate) fn send(head: &Parts, batches: Batches) -> Result<Response, Status> {
-    let response = handshake(head)?;
-    Successor::appoint(head, |socket| pump(socket, batches))
+    take_over(head, watcher_handshake(head)?, WATCHER_MESSAGE_BYTES, |socket| pump(socket, batches))
+}
+
+fn take_over<F: Future<Output = Option<()>> + Send>(
+    head: &Parts,
+    response: Response,
+    message_bytes: usize,
+    speak: impl FnOnce(WebSocketStream<TokioIo<Upgraded>>) -> F + Send + 'static,
+) -> Result<Response, Status> {
+    Successor::appoint(head, async move |socket| speak(open(socket, message_bytes).await).await)
         .ok_or_else(|| Status::bad_request("a WebSocket needs a connection of HTTP/1.1"))?;
     Ok(response)
 }
 
-/// Upstream wants an origin, though any will do, and does not choose between subprotocols.
-fn handshake(head: &Parts) -> Result<Response, Status> {
+async fn open<S: AsyncRead + AsyncWrite + Unpin>(socket: S, message_bytes: usize) -> WebSocketStream<S> {
+    let config = WebSocketConfig::default().read_buffer_size(message_bytes >> 6);
+    let config = config.max_frame_size(Some(message_bytes)).max_message_size(Some(message_bytes));
+    WebSocketStream::from_raw_socket(socket, Role::Server, Some(config)).await
+}
+
+fn handshake(head: &Parts, protocol: Option<&str>) -> Result<Response, Status> {
     let request = http::Request::from_parts(head.clone(), ());
     let mut response =
         create_response_with_body(&request, || Either::Left(Full::default())).map_err(Status::bad_request)?;
+    let protocol = protocol.map(HeaderValue::from_str).transpose().map_err(Status::bad_request)?;
+    response.headers_mut().extend(protocol.map(|name| (header::SEC_WEBSOCKET_PROTOCOL, name)));
+    Ok(response)
+}
+
+/// Upstream wants an origin, though any will do, and does not choose between subprotocols.
+fn watcher_handshake(head: &Parts) -> Result<Response, Status> {
+    let offered = offered(&head.headers);
+    let response = handshake(head, offered.first().copied())?;
     if !head.headers.contains_key(header::ORIGIN) {
         return Err(Status::new(Reason::Forbidden, "a watch over WebSocket needs an Origin header"));
-    }
-    match subprotocols(&head.headers).1[..] {
-        [] => {}
-        [name] => {
-            let name = HeaderValue::from_bytes(name).map_err(Status::bad_request)?;
-            response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, name);
-        }
-        _ => return Err(Status::bad_request("a watch over WebSocket takes at most one subprotocol")),
+    } else if offered.len() > 1 {
+        return Err(Status::bad_request("a watch over WebSocket takes at most one subprotocol"));
     }
     Ok(response)
 }
 
 /// What the client sends is read only to answer its pings and to see it leave.
-async fn pump(socket: impl AsyncRead + AsyncWrite + Unpin, mut batches: Batches) -> Option<()> {
-    let most = Some(MOST_RECEIVED_BYTES);
-    let config = WebSocketConfig::default().read_buffer_size(1024).max_frame_size(most).max_message_size(most);
-    let mut socket = WebSocketStream::from_raw_socket(socket, Role::Server, Some(config)).await;
+pub(crate) async fn pump(
+    mut socket: WebSocketStream<impl AsyncRead + AsyncWrite + Unpin>,
+    mut batches: Batches,
+) -> Option<()> {
     let code = loop {
         tokio::select! {
             received = socket.next() => drop(received?.ok()?),
@@ -110,6 +145,13 @@ async fn pump(socket: impl AsyncRead + AsyncWrite + Unpin, mut batches: Batches)
         // Waiting here keeps a client that does not read from piling up events, or pongs.
         socket.flush().await.ok()?;
     };
+    close(&mut socket, code).await
+}
+
+pub(crate) async fn close(
+    socket: &mut WebSocketStream<impl AsyncRead + AsyncWrite + Unpin>,
+    code: CloseCode,
+) -> Option<()> {
     let closing = async {
         socket.close(Some(CloseFrame { code, reason: "".into() })).await.ok()?;
         // Dropping a socket with unread input resets it, and the client could lose the last events.
@@ -143,7 +185,10 @@ mod tests {
 
     async fn connect(batches: Batches) -> (WebSocketStream<DuplexStream>, JoinHandle<Option<()>>) {
         let (near, far) = duplex(1 << 20);
-        (WebSocketStream::from_raw_socket(near, Role::Client, None).await, tokio::spawn(pump(far, batches)))
+        (
+            WebSocketStream::from_raw_socket(near, Role::Client, None).await,
+            tokio::spawn(pump(open(far, WATCHER_MESSAGE_BYTES).await, batches)),
+        )
     }
 
     #[test]
@@ -162,14 +207,15 @@ mod tests {
 
     #[test]
     fn the_reply_names_the_subprotocol_that_is_not_a_token() {
-        let response = handshake(&asking(&[ORIGIN, ("sec-websocket-protocol", &format!("{TOKEN}, a"))])).unwrap();
+        let response =
+            watcher_handshake(&asking(&[ORIGIN, ("sec-websocket-protocol", &format!("{TOKEN}, a"))])).unwrap();
         assert_eq!(response.status(), 101);
         assert_eq!(response.headers()[header::SEC_WEBSOCKET_PROTOCOL], "a");
     }
 
     #[test]
     fn a_handshake_that_upstream_refuses_is_refused() {
-        let code = |head: Parts| handshake(&head).err().unwrap().code;
+        let code = |head: Parts| watcher_handshake(&head).err().unwrap().code;
         assert_eq!(code(asking(&[])), 403);
         assert_eq!(code(asking(&[ORIGIN, ("sec-websocket-protocol", "a, b")])), 400);
         assert_eq!(code(head(&[ORIGIN, ("connection", "upgrade"), ("upgrade", "websocket")])), 400);
@@ -190,7 +236,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_quiet_watch_answers_pings_and_ends_when_its_client_leaves_or_says_too_much() {
-        for last in [Message::Close(None), Message::binary(vec![0; MOST_RECEIVED_BYTES + 1])] {
+        for last in [Message::Close(None), Message::binary(vec![0; WATCHER_MESSAGE_BYTES + 1])] {
             let (mut client, server) = connect(stream::pending().boxed()).await;
             client.send(Message::text("ignored")).await.unwrap();
             client.send(Message::Ping("p".into())).await.unwrap();

@@ -12,6 +12,7 @@ mod convergence;
 mod custom;
 mod faults;
 mod issuers;
+mod kubelets;
 mod lifetime;
 mod logs;
 mod peer;

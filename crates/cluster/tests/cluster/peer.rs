@@ -51,6 +51,16 @@ impl Peer {
     ) -> Self {
         let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         let certificate = CertificateParams::new([name.to_owned()]).unwrap().self_signed(&key).unwrap();
+        Self::serve_as(listener, (certificate.into(), key), clients, handle)
+    }
+
+    pub(crate) fn serve_as<F: Future<Output = Reply> + Send + 'static>(
+        listener: TcpListener,
+        (certificate, key): (CertificateDer<'static>, KeyPair),
+        clients: Option<&str>,
+        handle: impl Fn(Request<Incoming>) -> F + Clone + Send + 'static,
+    ) -> Self {
+        let bundle = STANDARD.encode(pem::encode(&pem::Pem::new("CERTIFICATE", &*certificate)));
         #[expect(deprecated, reason = "it is the provider that the server uses")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let verifier = clients.map_or_else(WebPkiClientVerifier::no_client_auth, |pem| {
@@ -61,7 +71,7 @@ impl Peer {
         let config = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
         let config = config.unwrap().with_client_cert_verifier(verifier);
-        let mut config = config.with_single_cert(vec![certificate.der().clone()], key).unwrap();
+        let mut config = config.with_single_cert(vec![certificate], key).unwrap();
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
 
@@ -87,7 +97,7 @@ impl Peer {
                 });
             }
         });
-        Self { port, bundle: STANDARD.encode(certificate.pem()), connections, _task: task }
+        Self { port, bundle, connections, _task: task }
     }
 
     pub(crate) fn connections(&self) -> usize {

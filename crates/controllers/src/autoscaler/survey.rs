@@ -15,19 +15,24 @@ use coracle_registry::{CallError, Catalog, Registry, Reply, Request, Served, Sto
 use futures_util::future::BoxFuture;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 
-/// The way to aggregated API servers.
+/// The way to aggregated API servers, and to kubelets.
 pub trait MetricsApis: Send + Sync {
     /// Whether some server answers for a path.
     fn is_available(&self, path: &str) -> bool;
 
     /// Gives the JSON at `path`, which is encoded and may have a query.
     fn get<'a>(&'a self, user: &'a User, path: &'a str) -> BoxFuture<'a, Result<Value, CallError>>;
+
+    /// What the cluster itself would list of these pods in `metrics.k8s.io`, if any node is real.
+    fn measure<'a>(&'a self, _namespace: &'a str, _pods: &'a LabelSelector) -> BoxFuture<'a, Option<Value>> {
+        Box::pin(async { None })
+    }
 }
 
 pub(super) struct Survey {
     pub(super) spec: HorizontalPodAutoscalerSpecDraft,
     pub(super) target: Result<Target, String>,
-    /// For each metric, unless the target has none to give. `None` for a resource that no other server reports.
+    /// For each metric, unless the target has none to give. `None` for a resource that only simulation reports.
     pub(super) answers: Vec<Option<Result<Value, String>>>,
 }
 
@@ -69,15 +74,15 @@ impl Surveyor {
         let target = async { self.target(&*served?, namespace, &name, &user).await }.await;
 
         let selector = target.as_ref().ok().and_then(|target| target.selector().ok());
-        let paths =
-            selector.iter().flat_map(|pods| spec.view().metrics().iter().map(|it| self.path(namespace, it, pods)));
         let mut answers = Vec::new();
-        for path in Vec::from_iter(paths) {
-            answers.push(match path {
-                Some(Ok(path)) => Some(self.apis.get(&user, &path).await.map_err(|why| why.0)),
-                Some(Err(why)) => Some(Err(why)),
-                None => None,
-            });
+        if let Some(pods) = &selector {
+            for path in Vec::from_iter(spec.view().metrics().iter().map(|it| self.path(namespace, it, pods))) {
+                answers.push(match path {
+                    Some(Ok(path)) => Some(self.apis.get(&user, &path).await.map_err(|why| why.0)),
+                    Some(Err(why)) => Some(Err(why)),
+                    None => self.apis.measure(namespace, pods).await.map(Ok),
+                });
+            }
         }
         Survey { spec, target, answers }
     }

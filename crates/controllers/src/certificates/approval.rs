@@ -1,9 +1,12 @@
-//! Approves a kubelet's request for a client certificate, if whoever made it is allowed one.
+//! Approves a kubelet's request for a certificate, if whoever made it is allowed one.
+//!
+//! Upstream approves no serving certificate, and neither does this until a role grants `selfnodeserver`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use coracle_api::certificates::v1::{CertificateSigningRequest, shape};
+use coracle_api::certificates::v1::{CertificateSigningRequest, CertificateSigningRequestDraft, shape};
+use coracle_api::core::v1::shape::Node;
 use coracle_api::rbac::v1::shape::{ClusterRole, ClusterRoleBinding};
 use coracle_control::{Action, Controller, Identity, Plan, Queue};
 use coracle_object::Text;
@@ -16,33 +19,57 @@ use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 
 use super::add_condition;
-use super::request::{Asked, KUBELET_CLIENT};
+use super::request::{Asked, KUBELET_CLIENT, KUBELET_SERVING};
+use super::serving::are_names_its_own;
+
+const SERVING: &str = "selfnodeserver";
 
 pub fn certificate_approval(registry: &Arc<Registry>) -> impl Controller + use<> {
-    let roles = [registry.objects::<ClusterRole>().collection(), registry.objects::<ClusterRoleBinding>().collection()];
+    approval(registry, KUBELET_CLIENT)
+}
+
+pub fn serving_certificate_approval(registry: &Arc<Registry>) -> impl Controller + use<> {
+    approval(registry, KUBELET_SERVING)
+}
+
+fn approval(registry: &Arc<Registry>, signer: &'static str) -> Approval {
+    let grounds = [
+        registry.objects::<ClusterRole>().collection(),
+        registry.objects::<ClusterRoleBinding>().collection(),
+        registry.objects::<Node>().collection(),
+    ];
     let (waiting, inquiries) = Default::default();
-    Approval { registry: registry.clone(), requests: registry.objects(), roles, waiting, inquiries }
+    Approval { registry: registry.clone(), signer, requests: registry.objects(), grounds, waiting, inquiries }
 }
 
 struct Approval {
     registry: Arc<Registry>,
+    signer: &'static str,
     requests: Objects<shape::CertificateSigningRequest>,
-    roles: [CollectionId; 2],
-    /// Those that lack only a role.
+    /// What a decision rests on.
+    grounds: [CollectionId; 3],
+    /// Those that lack only a role, or a Node with their addresses.
     waiting: BTreeSet<Text>,
     /// Of those whose plan is next.
     inquiries: BTreeMap<Text, Arc<Inquiry>>,
+}
+
+impl Approval {
+    fn request(&self, name: &str) -> Option<CertificateSigningRequestDraft> {
+        Some(self.requests.get("", name)?.decode()).filter(|request| request.view().spec().signer_name() == self.signer)
+    }
 }
 
 impl Controller for Approval {
     type Key = Text;
 
     fn identity(&self) -> Identity {
-        super::identity()
+        // Upstream's role for this controller lets it approve for one signer only.
+        if self.signer == KUBELET_CLIENT { super::identity() } else { Identity::api_server() }
     }
 
     fn follows(&self) -> Vec<CollectionId> {
-        self.roles.into_iter().chain([self.requests.collection()]).collect()
+        self.grounds.into_iter().chain([self.requests.collection()]).collect()
     }
 
     fn waits_for(&self) -> Option<CollectionId> {
@@ -62,7 +89,7 @@ impl Controller for Approval {
     }
 
     fn inquire(&mut self, name: &Text) -> Option<BoxFuture<'static, ()>> {
-        let request = self.requests.get("", name)?.decode();
+        let request = self.request(name)?;
         let (registry, inquiry) = (self.registry.clone(), self.inquiries.entry(name.clone()).or_default().clone());
         first_allowed(&registry, &inquiry, request.view());
         inquiry.is_open().then(|| async move { inquiry.pursue(&registry).await }.boxed())
@@ -71,7 +98,7 @@ impl Controller for Approval {
     fn plan(&mut self, name: &Text, _: Timestamp) -> Plan {
         self.waiting.remove(name);
         let inquiry = self.inquiries.remove(name).unwrap_or_default();
-        let Some(mut request) = self.requests.get("", name).map(|request| request.decode()) else {
+        let Some(mut request) = self.request(name) else {
             return Plan::default();
         };
         let Some(subresource) = first_allowed(&self.registry, &inquiry, request.view()) else {
@@ -100,6 +127,7 @@ fn first_allowed(
         let (group, resource) = ("certificates.k8s.io", "certificatesigningrequests");
         let target = Target::Resource(Resource { group, version: "*", resource, subresource, ..Resource::default() });
         registry.decide_so_far(inquiry, &user, &Access { verb: "create", target }).is_allowed()
+            && (*subresource != SERVING || Asked::read(spec).is_ok_and(|asked| are_names_its_own(registry, &asked)))
     })
 }
 
@@ -107,13 +135,15 @@ fn first_allowed(
 fn grounds(request: CertificateSigningRequest<'_>) -> &'static [&'static str] {
     let (spec, status) = (request.spec(), request.status());
     let has_verdict = ["Approved", "Denied"].iter().any(|type_| status.conditions().of_type(type_).is_some());
-    if spec.signer_name() != KUBELET_CLIENT || has_verdict || !status.certificate().is_empty() {
+    if has_verdict || !status.certificate().is_empty() {
         return &[];
     }
-    match Asked::read(spec).ok().filter(|asked| asked.check(spec).is_ok()) {
-        Some(asked) if asked.common_name == *spec.username() => &["selfnodeclient", "nodeclient"],
-        Some(_) => &["nodeclient"],
-        None => &[],
+    let asked = Asked::read(spec).ok().filter(|asked| asked.check(spec).is_ok());
+    match (*spec.signer_name(), asked.map(|asked| asked.common_name == *spec.username())) {
+        (KUBELET_CLIENT, Some(true)) => &["selfnodeclient", "nodeclient"],
+        (KUBELET_CLIENT, Some(false)) => &["nodeclient"],
+        (KUBELET_SERVING, Some(true)) => &[SERVING],
+        _ => &[],
     }
 }
 

@@ -4,11 +4,12 @@ mod approval;
 mod authority;
 mod cleaning;
 mod request;
+mod serving;
 mod signing;
 #[cfg(test)]
 mod testing;
 
-pub use approval::certificate_approval;
+pub use approval::{certificate_approval, serving_certificate_approval};
 pub use authority::Authority;
 pub use cleaning::certificate_cleaning;
 use coracle_api::certificates::v1::{CertificateSigningRequestDraft, shape::CertificateSigningRequest};

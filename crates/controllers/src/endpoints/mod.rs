@@ -1,5 +1,6 @@
 //! Publishes where a Service's pods are: as Endpoints, as EndpointSlices, and as slices that mirror others' Endpoints.
 
+mod api_server;
 mod backend;
 mod ledger;
 mod lists;
@@ -11,6 +12,7 @@ mod subsets;
 #[cfg(test)]
 mod testing;
 
+pub use api_server::api_server_endpoints;
 pub use lists::endpoints;
 pub use mirroring::endpoint_slice_mirroring;
 pub use slices::endpoint_slices;

@@ -18,6 +18,9 @@ pub use webhook::{AuthorizationWebhook, ReviewVersion};
 
 use crate::Registry;
 
+/// Who the server is to kubelets, which ask back whether it may call them.
+pub const KUBELET_CLIENT: &str = "system:apiserver:kubelet-client";
+
 /// Whether a verb is allowed on a resource.
 pub(crate) type May<'a> = &'a dyn Fn(&str, Resource<'_>) -> bool;
 
@@ -51,7 +54,7 @@ impl Registry {
 
     /// For a caller that cannot wait. The decision is void if it leaves `inquiry` open.
     pub fn decide_so_far(&self, inquiry: &Inquiry, user: &User, access: &Access<'_>) -> Decision {
-        if user.is_in(User::MASTERS) {
+        if user.is_in(User::MASTERS) || user.name == KUBELET_CLIENT && is_on_a_kubelet(access) {
             return Verdict::Allow.into();
         }
         let mut undecided = Decision::default();
@@ -69,4 +72,12 @@ impl Registry {
         }
         undecided
     }
+}
+
+/// A node chooses where it is called, so the identity that calls it must be good for nothing else.
+fn is_on_a_kubelet(access: &Access<'_>) -> bool {
+    let Target::Resource(Resource { group: "", resource: "nodes", subresource, .. }) = access.target else {
+        return false;
+    };
+    !matches!(subresource, "" | "status")
 }

@@ -1,15 +1,15 @@
 //! Subresources that reach through to a node: logs, exec, attach, port forwarding and the proxies.
 
 use coracle_api::Shape;
-use coracle_api::core::v1::{PodLogOptions, shape};
+use coracle_api::core::v1::{PodLogOptionsDraft, shape};
 use coracle_kinds::Kind;
-use coracle_object::{Map, Status};
+use coracle_object::{Map, Status, Value};
 
 use crate::Verb::{Create, Delete, Get, Patch, Update};
 use crate::admission::{Attempt, Operation};
 use crate::catalog::Handler;
-use crate::outward::IsSimulated;
-use crate::{Endpoint, Log, Registry, Request, Stored, Verb};
+use crate::outward::{IsSimulated, container_name};
+use crate::{Destination, Endpoint, Log, Registry, Request, Stored, Verb};
 
 pub(super) fn endpoints(kind: &Kind) -> Vec<Endpoint> {
     const STREAM: &[Verb] = &[Create, Get];
@@ -32,8 +32,15 @@ fn endpoint<S: Shape>(subresource: &'static str, verbs: &[Verb]) -> Endpoint {
     Endpoint::of::<S>(subresource, verbs, Handler::Connection)
 }
 
+pub enum LogSource {
+    Simulated(Log),
+    Kubelet(Destination),
+    /// The pod has no node yet.
+    Nowhere,
+}
+
 impl Registry {
-    /// `options` conform to the endpoint's record. Reading a log is a plain get, and is not subject to this.
+    /// `options` conform to the endpoint's record.
     pub async fn admit_connection(&self, request: &Request<'_>, options: &mut Map) -> Result<(), Status> {
         request.endpoint.type_.label(options);
         let attempt = Attempt::new(self, request, Operation::Connect, None);
@@ -41,38 +48,39 @@ impl Registry {
         attempt.validate(Some(options)).await
     }
 
-    pub fn log(&self, request: &Request<'_>, options: PodLogOptions<'_>) -> Result<Log, Status> {
-        match self.settings.simulator.as_ref().zip(self.simulated_pod(request, request.name)) {
-            Some((simulator, pod)) => simulator.log(self, &pod, options),
-            None => Err(self.refuse_connection(request)),
+    /// Admits a connection, and says where it leads.
+    pub async fn connect(&self, request: &Request<'_>, mut options: Map) -> Result<Destination, Status> {
+        self.admit_connection(request, &mut options).await?;
+        match request.subresource() {
+            "proxy" => self.behind_proxy(request, options.get("path").and_then(Value::as_str).unwrap_or("")).await,
+            verb => {
+                let pod = self.real_pod(request.namespace, request.name, verb)?.decode();
+                self.streams_at_kubelet(pod.view(), verb, &options)
+            }
         }
     }
 
-    fn simulated_pod(&self, request: &Request<'_>, name: &str) -> Option<Stored<shape::Pod>> {
-        let pod = self.objects().cast(&self.store.get(request.served.collection, request.namespace, name)?)?;
-        self.objects().get("", pod.node())?.summary::<IsSimulated>().0.then_some(pod)
+    /// Reading a log is a plain get, and is not subject to admission.
+    pub fn log(&self, request: &Request<'_>, mut options: PodLogOptionsDraft) -> Result<LogSource, Status> {
+        let stored = self.required::<shape::Pod>(request.namespace, request.name)?;
+        let pod = stored.decode();
+        let container = container_name(pod.view(), &options.view().container())?;
+        options.container().set(container);
+        match self.settings.simulator.as_ref().filter(|_| self.is_simulated(&stored)) {
+            Some(simulator) => simulator.log(self, &stored, options.view()).map(LogSource::Simulated),
+            None if stored.node().is_empty() => Ok(LogSource::Nowhere),
+            None => self.log_at_kubelet(pod.view(), options.view()).map(LogSource::Kubelet),
+        }
     }
 
-    /// Why a connection cannot be made.
-    pub fn refuse_connection(&self, request: &Request<'_>) -> Status {
-        // A proxy's target may be `name:port` or `scheme:name:port`.
-        let name = match request.name.split(':').collect::<Vec<_>>()[..] {
-            [name, _] | [_, name, _] if request.subresource() == "proxy" => name,
-            _ => request.name,
-        };
-        if self.store.get(request.served.collection, request.namespace, name).is_none() {
-            return Status::not_found(request.served.qualified_resource(), name);
-        }
-        if self.simulated_pod(request, name).is_some() {
-            let wanted = request.subresource();
-            return Status::bad_request(format_args!(
-                "pod {name:?} is simulated: it runs no container for {wanted} to reach"
-            ));
-        }
-        Status::bad_request(format_args!(
-            "{}/{} needs a real node, and this cluster has none: simulated nodes run no containers",
-            request.served.plural(),
-            request.subresource()
-        ))
+    /// A simulated pod's address may be some real machine's, and so is never dialled.
+    pub(crate) fn real_pod(&self, namespace: &str, name: &str, verb: &str) -> Result<Stored<shape::Pod>, Status> {
+        Some(self.required(namespace, name)?).filter(|pod| !self.is_simulated(pod)).ok_or_else(|| {
+            Status::bad_request(format_args!("pod {name:?} is simulated: it runs no container for {verb} to reach"))
+        })
+    }
+
+    fn is_simulated(&self, pod: &Stored<shape::Pod>) -> bool {
+        self.objects().get("", pod.node()).is_some_and(|node| node.summary::<IsSimulated>().0)
     }
 }

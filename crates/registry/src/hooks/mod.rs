@@ -4,7 +4,7 @@ mod access_review;
 mod admin_access;
 mod binding;
 mod component_status;
-mod connection;
+pub(crate) mod connection;
 mod escalation;
 mod eviction;
 mod identity_review;

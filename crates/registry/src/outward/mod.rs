@@ -1,6 +1,8 @@
 //! Calls to programs outside the cluster's process. The registry works out whom to call, and an [`Outward`] does it.
 
 mod detour;
+mod kubelet;
+mod proxies;
 mod services;
 mod skipped;
 mod target;
@@ -13,6 +15,9 @@ use async_trait::async_trait;
 use coracle_object::Text;
 pub(crate) use detour::note_call;
 pub use detour::{Progress, until_detour};
+pub(crate) use kubelet::container_name;
+pub use kubelet::{Destination, Kubelet, Sort};
+pub use proxies::is_remote;
 pub(crate) use services::IsSimulated;
 pub use services::{ServiceAddresses, ServicePort};
 pub use target::Target;

@@ -6,6 +6,7 @@ use coracle_api::discovery::v1::{EndpointSlice, shape::EndpointSlice as Endpoint
 use coracle_object::{Text, names, text};
 
 use super::CallError;
+use super::kubelet::authority;
 use crate::{Registry, Stored, Summary};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -114,7 +115,7 @@ impl Registry {
             .filter(|endpoint| !endpoint.node_name().is_some_and(is_simulated));
         let host =
             fastrand::choice(Vec::from_iter(serving.filter_map(|endpoint| endpoint.addresses().texts().next())))?;
-        Some(if host.contains(':') { text!("[{host}]:{port}") } else { text!("{host}:{port}") })
+        Some(authority(host, port))
     }
 }
 

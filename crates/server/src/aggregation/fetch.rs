@@ -8,7 +8,7 @@ use coracle_api::meta::v1::{APIResource, APIResourceList, GroupVersionKindDraft,
 use coracle_api::{Draft, Shape, View};
 use coracle_kinds::Type;
 use coracle_object::{Oddities, Text, Value, json};
-use coracle_outbound::{Body, Manner, read_body};
+use coracle_outbound::{Body, Manner, Role, read_body};
 use coracle_policy::User;
 use coracle_registry::{CallError, Peer, Trust};
 use foldhash::HashMap;
@@ -72,7 +72,7 @@ impl Aggregator {
             let request = http::Request::get(&url).header(header::ACCEPT, accept).body(Body::default());
             let mut request = request.map_err(|why| CallError(why.to_string()))?;
             identity::vouch_for(user, request.headers_mut()).map_err(|why| CallError(why.message))?;
-            match self.client.send(peer, Manner { offers_http2: true, is_front_proxy: true }, request).await? {
+            match self.client.send(peer, Manner { offers_http2: true, role: Some(Role::FrontProxy) }, request).await? {
                 reply if reply.status().is_success() => read_body(reply, REPLY_BYTES).await,
                 reply => Err(CallError(format!("it replied {}", reply.status()))),
             }

@@ -15,11 +15,6 @@ const ESCAPED_IN_KEYS: &AsciiSet = &{
     escaped
 };
 
-/// Whether a header is a client's own claim to an identity.
-pub(super) fn is_claim(name: &HeaderName) -> bool {
-    name == "authorization" || ["x-remote-", "impersonate-"].iter().any(|start| name.as_str().starts_with(start))
-}
-
 pub(super) fn vouch_for(user: &User, headers: &mut HeaderMap) -> Result<(), Status> {
     let mut add = |name: &str, text: &str| {
         // HTTP drops the space around a value, which would make one user another.

@@ -1,4 +1,4 @@
-//! `metrics.k8s.io` as discovery lists it while simulation is on. Its kinds are not stored, and so not in the catalog.
+//! `metrics.k8s.io` as discovery lists it while there are nodes to measure. Its kinds are not stored, and so not in the catalog.
 
 use coracle_api::apidiscovery::v2::APIResourceDiscoveryDraft;
 use coracle_api::meta::v1::APIResourceDraft;

@@ -1,12 +1,8 @@
-//! `metrics.k8s.io`: what simulated pods and nodes are said to use. Nothing is kept; each reply is worked out anew.
-
-use std::sync::Arc;
+//! `metrics.k8s.io`. Nothing is stored; each reply is worked out anew.
 
 use coracle_api::core::v1::shape::{Node, Pod};
-use coracle_object::{Map, Qualified, Quantity, Status, Value, json, map};
-use coracle_registry::{Freshness, ListOptions, Request, Simulator, Usage, Verb};
-use coracle_store::Object;
-use jiff::Timestamp;
+use coracle_object::{Qualified, Status, json};
+use coracle_registry::{Freshness, ListOptions, Request, Verb};
 
 use super::no_such_resource;
 use crate::discovery::metrics::{API_VERSION, GROUP, RESOURCES, VERSION};
@@ -17,11 +13,7 @@ use crate::response::Response;
 use crate::route::ResourceRoute;
 
 impl Call<'_> {
-    pub(super) async fn serve_metrics(
-        &self,
-        route: &ResourceRoute<'_>,
-        simulator: &dyn Simulator,
-    ) -> Result<Response, Status> {
+    pub(super) async fn serve_metrics(&self, route: &ResourceRoute<'_>) -> Result<Response, Status> {
         let (registry, has_name, has_namespace) =
             (&self.server.registry, !route.name.is_empty(), !route.namespace.is_empty());
         let is_plain = route.version == VERSION && route.subresource.is_empty() && !route.has_more;
@@ -36,8 +28,8 @@ impl Call<'_> {
         let filter = self.filter(&Request::new(served, route.namespace, route.name, self.user, ""))?;
         let options =
             ListOptions { filter, freshness: Freshness::NotOlderThan(0), limit: None, continue_token: String::new() };
-        let (objects, now) = (registry.list(served, &options).await?.items, registry.clock().now());
-        let mut measured = objects.iter().filter_map(|object| self.measure(simulator, object, now));
+        let objects = registry.list(served, &options).await?.items;
+        let mut measured = self.server.nodes.measure(&objects).await;
 
         if has_name {
             let missing = || Status::not_found(Qualified { name: resource.plural, group: GROUP }, route.name);
@@ -57,28 +49,5 @@ impl Call<'_> {
         list.pop_if(|last| *last == b',');
         list.extend(b"]}");
         present::finish(200, form, list)
-    }
-
-    /// `None` for a pod with no running container, and for a node that is real or down.
-    fn measure(&self, simulator: &dyn Simulator, object: &Arc<Object>, now: Timestamp) -> Option<Map> {
-        let registry = &self.server.registry;
-        let (pods, amounts) =
-            (registry.objects::<Pod>(), |cpu: Quantity, memory: Quantity| map! { "cpu": cpu, "memory": memory });
-        let labels: Map = object.labels().map(|(key, value)| (key.to_owned(), value)).collect();
-        let mut metadata = map! { "name": object.name(), "creationTimestamp": now, "labels": labels };
-        let mut metrics = map! { "timestamp": now, "window": "0s" };
-        if let Some(pod) = pods.cast(object) {
-            let usage = Some(simulator.usage(registry, &pod)).filter(|usage| !usage.is_empty())?;
-            let container = |it: Usage| map! { "name": it.container, "usage": amounts(it.cpu, it.memory) };
-            metadata.insert("namespace", pod.namespace());
-            metrics.insert("containers", Value::from_iter(usage.into_iter().map(container)));
-        } else {
-            let node = registry.objects().cast(object).filter(|node| simulator.is_up(node))?;
-            let usage = Vec::from_iter(pods.on_node(node.name()).iter().flat_map(|pod| simulator.usage(registry, pod)));
-            metrics
-                .insert("usage", amounts(usage.iter().map(|it| it.cpu).sum(), usage.iter().map(|it| it.memory).sum()));
-        }
-        metrics.insert("metadata", metadata);
-        Some(metrics)
     }
 }

@@ -6,6 +6,7 @@ mod metrics;
 mod options;
 mod watch;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use coracle_api::meta::v1::{DeleteOptionsDraft, shape};
@@ -27,14 +28,15 @@ impl Call<'_> {
     pub(crate) async fn serve_resource(
         &self,
         route: &ResourceRoute<'_>,
+        client: IpAddr,
         body: &mut RequestBody,
     ) -> Result<Response, Status> {
         let catalog = self.server.registry.catalog();
         let Some(served) = catalog.by_resource(route.group, route.version, route.resource) else {
-            return match (route.group == METRICS_GROUP).then(|| self.server.registry.simulator()).flatten() {
-                Some(simulator) => Box::pin(self.serve_metrics(route, simulator)).await,
-                None => not_served(&catalog, route.group),
-            };
+            if route.group == METRICS_GROUP && self.server.nodes.have_metrics() {
+                return Box::pin(self.serve_metrics(route)).await;
+            }
+            return not_served(&catalog, route.group);
         };
         if served.is_custom() && !has_right_scope(served, route) {
             return Ok(response::no_such_page());
@@ -50,9 +52,9 @@ impl Call<'_> {
         };
         let registry = &self.server.registry;
         if endpoint.subresource == "log" {
-            return self.log(&request);
+            return Box::pin(self.log(&request)).await;
         } else if endpoint.is_connection() {
-            return Ok(self.connect(request).await);
+            return Ok(Box::pin(self.connect(request, client, body)).await);
         }
         let presenter = Presenter::new(self, served, Form::negotiate_for(self.head, self.query, &endpoint.type_)?)?;
         let mut response = match verb {
@@ -223,7 +225,9 @@ fn resolve<'a>(served: &'a Arc<Served>, route: &ResourceRoute<'_>) -> Result<(&'
         Verb::DeleteCollection => true,
         Verb::Get | Verb::Update | Verb::Patch | Verb::Delete => has_name,
     };
-    let verb = route.verb.filter(|verb| endpoint.verbs.contains(verb)).filter(fits).ok_or_else(method_not_allowed)?;
+    // A proxy also takes OPTIONS, which has no verb.
+    let verb = route.verb.or((route.subresource == "proxy").then_some(Verb::Get));
+    let verb = verb.filter(|verb| endpoint.verbs.contains(verb)).filter(fits).ok_or_else(method_not_allowed)?;
     names::path_segment(route.name)
         .map_err(|flaw| Status::bad_request(format_args!("Name parameter invalid: {:?}: {flaw}", route.name)))?;
     Ok((endpoint, verb))

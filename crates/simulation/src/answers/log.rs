@@ -1,6 +1,6 @@
 //! A container's log. All of it counts as written at the moment when the container started.
 
-use coracle_api::core::v1::{ContainerStatus, Pod, PodLogOptions, shape};
+use coracle_api::core::v1::{ContainerStatus, PodLogOptions, shape};
 use coracle_object::{Status, Text};
 use coracle_registry::{Log, Registry, Stored};
 use coracle_store::Topic;
@@ -19,7 +19,7 @@ pub(super) fn read(
 ) -> Result<Log, Status> {
     let pod = stored.decode();
     let (pod, spec) = (pod.view(), pod.view().spec());
-    let name = container_name(pod, *options.container())?;
+    let name = *options.container();
     let status = pod.status().all_containers().find(|status| status.name() == name).unwrap_or(ContainerStatus::blank());
     let started = started_at(status, *options.previous()).ok_or_else(|| {
         let container = format!("container {name:?} in pod {:?}", stored.name());
@@ -37,21 +37,6 @@ pub(super) fn read(
     let is_full = options.limit_bytes().is_some_and(|limit| content.len() as i64 >= limit);
     let is_followed = *options.follow() && !*options.previous() && !is_full && status.state().running().is_some();
     Ok(Log { content, end: is_followed.then(|| end_of(registry, stored, status.container_id().get().into())) })
-}
-
-fn container_name<'a>(pod: Pod<'a>, asked: &'a str) -> Result<&'a str, Status> {
-    let (spec, name) = (pod.spec(), pod.metadata().name());
-    let mut all = spec.all_containers().map(|container| *container.name());
-    match spec.containers().first().filter(|_| spec.containers().len() == 1) {
-        Some(only) if asked.is_empty() => Ok(*only.name()),
-        None if asked.is_empty() => Err(Status::bad_request(format_args!(
-            "a container name must be specified for pod {name}, choose one of: [{}]",
-            Vec::from_iter(all).join(" ")
-        ))),
-        _ => all
-            .find(|known| *known == asked)
-            .ok_or_else(|| Status::bad_request(format_args!("container {asked} is not valid for pod {name}"))),
-    }
 }
 
 /// Between runs, the last one is both the present and the previous.

@@ -54,7 +54,12 @@ impl JsonPath {
     }
 
     pub fn first<'a>(&self, root: &'a Value) -> Option<&'a Value> {
-        self.find(root, &mut MOST_VALUES.clone())?.first().copied()
+        self.all(root)?.first().copied()
+    }
+
+    /// `None` if it reads past the end of a list, or gives up.
+    pub fn all<'a>(&self, root: &'a Value) -> Option<Vec<&'a Value>> {
+        self.find(root, &mut MOST_VALUES.clone())
     }
 
     fn find<'a>(&self, root: &'a Value, budget: &mut usize) -> Option<Vec<&'a Value>> {

@@ -70,6 +70,14 @@ fn the_exit_status_tells_whether_manifests_pass() {
 }
 
 #[test]
+fn a_kustomization_is_to_be_rendered_first() {
+    let (home, file) = (Home::new(), "{apiVersion: kustomize.config.k8s.io/v1beta1, kind: Kustomization}");
+    for said in [home.coracle("check -", file).1, home.coracle("run --apply - -- true", file).2] {
+        assert!(said.lines().next().unwrap().ends_with("`kubectl kustomize` makes of it"), "{said}");
+    }
+}
+
+#[test]
 fn json_has_every_problem_of_every_file() {
     let home = Home::new();
     home.write("m/a.yaml", b"\xff");

@@ -35,10 +35,39 @@ fn each_kind_keeps_its_meaning_and_is_accepted() {
         serde_json::from_str::<Value>(&out).unwrap()["items"].as_array().unwrap().clone()
     };
     let (converted, wanted) = (objects(&old), objects(&new));
-    assert_eq!((converted.len(), wanted.len()), (14, 14));
+    assert_eq!((converted.len(), wanted.len()), (18, 18));
     converted.iter().zip(&wanted).for_each(|(converted, wanted)| assert_eq!(converted, wanted));
     let (status, out, _) = home.coracle("check -", &home.coracle("convert -", &old).1);
     assert_eq!(status, 0, "{out}");
+}
+
+#[test]
+fn a_definition_validates_as_it_did_and_still_prunes_nothing() {
+    let home = Home::new();
+    home.write("new.yaml", home.coracle("convert -", include_str!("convert/definition.yaml")).1);
+    let check = |spec: &str| {
+        let site = format!("{{apiVersion: example.com/v1, kind: Site, metadata: {{name: a}}, x: 1, spec: {spec}}}");
+        home.coracle("check new.yaml -", &site).1
+    };
+    let strange = "{x: 1, tags: [{x: 1}], pages: [{path: a, x: 1}], owners: {a: {x: 1}}, port: 80}";
+    assert_eq!(check(strange), "2 objects: 0 errors, 0 warnings\n");
+    assert!(check("{size: 0}").contains("error: Site/a: spec.size"));
+}
+
+#[test]
+fn a_schema_is_not_copied_without_limit() {
+    let versions = ["{}"; 65].join(",");
+    let old = format!(
+        "{{apiVersion: apiextensions.k8s.io/v1beta1, kind: CustomResourceDefinition, spec: {{versions: [{versions}]}}}}"
+    );
+    assert!(Home::new().coracle("convert -", &old).2.contains("at most 64"));
+}
+
+#[test]
+fn a_signing_request_keeps_its_default_usages() {
+    let old = "{apiVersion: certificates.k8s.io/v1beta1, kind: CertificateSigningRequest, spec: {signerName: a.io/b}}";
+    let list: Value = serde_json::from_str(&Home::new().coracle("convert -o json -", old).1).unwrap();
+    assert_eq!(list["items"][0]["spec"]["usages"], serde_json::json!(["digital signature", "key encipherment"]));
 }
 
 #[test]
@@ -46,7 +75,13 @@ fn what_cannot_be_converted_is_named_and_passes_through() {
     let home = Home::new();
     for (text, want, phrase) in [
         ("apiVersion: policy/v1beta1\nkind: PodSecurityPolicy\n", 1, "it has no successor"),
-        ("apiVersion: apiextensions.k8s.io/v1beta1\nkind: CustomResourceDefinition\n", 1, "structural schema"),
+        ("apiVersion: apiextensions.k8s.io/v1beta1\nkind: CustomResourceDefinition\n", 1, "names no version"),
+        ("apiVersion: certificates.k8s.io/v1beta1\nkind: CertificateSigningRequest\n", 1, "needs a signer"),
+        (
+            "{apiVersion: discovery.k8s.io/v1beta1, kind: EndpointSlice, endpoints: [{topology: {a: b}}]}\n",
+            1,
+            "topology[a]",
+        ),
         (
             "apiVersion: apps/v1beta1\nkind: Deployment\nspec: 3\n",
             1,

@@ -23,7 +23,7 @@ use super::sandbox::{Sandbox, Write};
 use super::stage::{self, Stage};
 use super::stand_ins::StandIns;
 use crate::manifests::apply::establish;
-use crate::manifests::{Finding, Manifest, Remark};
+use crate::manifests::{Finding, Manifest, Remark, convert};
 
 struct Trial<'a> {
     options: &'a Options,
@@ -95,6 +95,8 @@ impl<'a> Trial<'a> {
             refusal
         } else if self.options.skip_unknown_kinds {
             Remark::note("kind", "its definition is not in the files, so it was not checked")
+        } else if group == convert::KUSTOMIZE {
+            refusal
         } else {
             Remark::error("kind", format_args!("{message}: give a valid definition of it too, or --skip-unknown-kinds"))
         }

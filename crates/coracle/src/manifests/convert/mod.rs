@@ -1,6 +1,7 @@
 //! `coracle convert`.
 
 mod autoscaler;
+mod definition;
 mod layout;
 mod others;
 mod references;
@@ -18,7 +19,7 @@ use coracle_kinds::Kind;
 use coracle_object::protobuf::TypeMeta;
 use coracle_object::{Value, map};
 use versions::Fate;
-pub(super) use versions::advice;
+pub(super) use versions::{KUSTOMIZE, advice};
 
 use super::documents::Document;
 use super::finding::Severity;

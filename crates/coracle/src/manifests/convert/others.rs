@@ -95,3 +95,30 @@ pub(super) fn webhooks(configuration: &mut Value) -> Result<(), Remark> {
     }
     Ok(())
 }
+
+pub(super) fn signing_request(request: &mut Value) -> Result<(), Remark> {
+    if matches!(text(request, "spec.signerName"), "" | "kubernetes.io/legacy-unknown") {
+        let why = "v1 needs a signer, such as kubernetes.io/kube-apiserver-client: state one, and convert it again";
+        return Err(Remark::error("spec.signerName", why));
+    }
+    fill(request, "spec.usages", Value::from_iter(["digital signature", "key encipherment"]));
+    Ok(())
+}
+
+/// The two keys of `topology` that anything reads have become fields.
+pub(super) fn endpoint_slice(slice: &mut Value) -> Result<(), Remark> {
+    for (index, endpoint) in items(slice, "endpoints").iter_mut().enumerate() {
+        for (key, content) in take(endpoint, "topology").and_then(Value::into_map).unwrap_or_default().iter() {
+            let field = match key.as_str() {
+                "kubernetes.io/hostname" => "nodeName",
+                "topology.kubernetes.io/zone" => "zone",
+                _ => {
+                    let why = "v1 has no place for it: remove it, and convert again";
+                    return Err(Remark::error(&format!("endpoints[{index}].topology[{key}]"), why));
+                }
+            };
+            fill(endpoint, field, content.clone());
+        }
+    }
+    Ok(())
+}

@@ -4,7 +4,7 @@ use coracle_kinds::Kind;
 use coracle_object::Value;
 use coracle_object::protobuf::TypeMeta;
 
-use super::{autoscaler, others, workloads};
+use super::{autoscaler, definition, others, workloads};
 use crate::manifests::Remark;
 
 /// Changes an object so that it means in the new version what it did in the old.
@@ -15,6 +15,8 @@ pub(super) enum Fate {
     /// With what to do about it.
     Stranded(&'static str),
 }
+
+pub(in crate::manifests) const KUSTOMIZE: &str = "kustomize.config.k8s.io";
 
 const SAME: Adapt = |_| Ok(());
 
@@ -83,11 +85,15 @@ pub(super) fn fate(TypeMeta { api_version, kind }: TypeMeta<'_>) -> Option<Fate>
         ) => Moved("storage.k8s.io/v1", SAME),
 
         ("apiextensions.k8s.io", "v1beta1", "CustomResourceDefinition") => {
-            Stranded("write it in apiextensions.k8s.io/v1, which needs a structural schema for each version")
+            Moved("apiextensions.k8s.io/v1", definition::adapt)
         }
-        ("certificates.k8s.io", "v1beta1", "CertificateSigningRequest")
-        | ("discovery.k8s.io", "v1alpha1" | "v1beta1", "EndpointSlice")
-        | ("events.k8s.io", "v1beta1", "Event") => Stranded("write it in v1 of its group, which asks for other fields"),
+        ("certificates.k8s.io", "v1beta1", "CertificateSigningRequest") => {
+            Moved("certificates.k8s.io/v1", others::signing_request)
+        }
+        ("discovery.k8s.io", "v1alpha1" | "v1beta1", "EndpointSlice") => {
+            Moved("discovery.k8s.io/v1", others::endpoint_slice)
+        }
+        ("events.k8s.io", "v1beta1", "Event") => Moved("events.k8s.io/v1", SAME),
         _ => return None,
     })
 }
@@ -101,6 +107,12 @@ pub(super) fn successor(type_meta: TypeMeta<'_>) -> Option<&'static str> {
 
 /// The error for an object in a version that is known, but not served.
 pub(in crate::manifests) fn advice(type_meta: TypeMeta<'_>) -> Option<Remark> {
+    if type_meta.api_version.split('/').next() == Some(KUSTOMIZE) {
+        return Some(Remark::error(
+            "kind",
+            "this is kustomize's own file: pipe in what `kubectl kustomize` makes of it",
+        ));
+    }
     let remedy = match fate(type_meta)? {
         Fate::Moved(successor, _) => format!("`coracle convert` rewrites it to {successor}"),
         Fate::Stranded(remedy) => remedy.to_owned(),

@@ -98,3 +98,38 @@ status: {currentMetrics: [{type: Pods, pods: {metric: {name: q}, current: {avera
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: a},
   webhooks: [{name: a.example.com, sideEffects: None, clientConfig: {service: {namespace: a, name: a}},
     admissionReviewVersions: [v1beta1], failurePolicy: Ignore, matchPolicy: Exact, timeoutSeconds: 30}]}
+---
+{apiVersion: apiextensions.k8s.io/v1beta1, kind: CustomResourceDefinition, metadata: {name: as.example.com},
+  spec: {group: example.com, version: v1, names: {kind: A, plural: as}, subresources: {status: {}},
+    additionalPrinterColumns: [{name: Size, type: integer, JSONPath: .spec.size}]}}
+---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: as.example.com},
+  spec: {group: example.com, scope: Namespaced, names: {kind: A, plural: as}, versions: [
+    {name: v1, served: true, storage: true, subresources: {status: {}},
+      additionalPrinterColumns: [{name: Size, type: integer, jsonPath: .spec.size}],
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}
+---
+{apiVersion: apiextensions.k8s.io/v1beta1, kind: CustomResourceDefinition, metadata: {name: bs.example.com},
+  spec: {group: example.com, scope: Cluster, names: {kind: B, plural: bs}, preserveUnknownFields: false,
+    version: v1, versions: [{name: v1, served: true, storage: true}, {name: v2, served: true, storage: false}],
+    validation: {openAPIV3Schema: {type: object}},
+    conversion: {strategy: Webhook, webhookClientConfig: {service: {namespace: a, name: a}}}}}
+---
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: bs.example.com},
+  spec: {group: example.com, scope: Cluster, names: {kind: B, plural: bs}, versions: [
+      {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}},
+      {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}],
+    conversion: {strategy: Webhook,
+      webhook: {clientConfig: {service: {namespace: a, name: a}}, conversionReviewVersions: [v1beta1]}}}}
+---
+{apiVersion: discovery.k8s.io/v1beta1, kind: EndpointSlice, metadata: {name: a}, addressType: IPv4,
+  endpoints: [{addresses: [10.0.0.1], topology: {kubernetes.io/hostname: a, topology.kubernetes.io/zone: z}}]}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: a}, addressType: IPv4,
+  endpoints: [{addresses: [10.0.0.1], nodeName: a, zone: z}]}
+---
+{apiVersion: events.k8s.io/v1beta1, kind: Event, metadata: {name: a}, eventTime: "2020-01-01T00:00:00.000000Z",
+  type: Normal, action: A, reason: A, reportingController: a, reportingInstance: a, regarding: {namespace: default}}
+---
+{apiVersion: events.k8s.io/v1, kind: Event, metadata: {name: a}, eventTime: "2020-01-01T00:00:00.000000Z",
+  type: Normal, action: A, reason: A, reportingController: a, reportingInstance: a, regarding: {namespace: default}}

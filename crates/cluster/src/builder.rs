@@ -33,6 +33,7 @@ pub struct Builder {
     pub(crate) has_test_controls: bool,
     pub(crate) serving_files: Option<[PathBuf; 2]>,
     pub(crate) clock: Option<Clock>,
+    pub(crate) machine_clock: Option<Clock>,
     pub(crate) allocates_node_cidrs: bool,
     pub(crate) terminated_pod_gc_threshold: usize,
     pub(crate) node_monitor_grace_period: Duration,
@@ -63,6 +64,7 @@ impl Default for Builder {
             has_test_controls: true,
             serving_files: None,
             clock: None,
+            machine_clock: None,
             allocates_node_cidrs: false,
             terminated_pod_gc_threshold: 12_500,
             node_monitor_grace_period: Duration::from_secs(50),
@@ -125,7 +127,8 @@ impl Builder {
     }
 
     /// Where Services get their addresses: one range, or one of each IP family with a comma between and the default
-    /// family first. The default is 10.96.0.0/16. A cluster keeps its first range, and can later gain only the second.
+    /// family first. The default is a snapshot's, or 10.96.0.0/16. A cluster keeps its first range, and can later gain
+    /// only the second.
     pub fn service_cluster_ip_range(self, ranges: impl Into<String>) -> Self {
         Self { service_ranges: Some(ranges.into()), ..self }
     }
@@ -202,6 +205,12 @@ impl Builder {
     #[doc(hidden)]
     pub fn clock(self, clock: Clock) -> Self {
         Self { clock: Some(clock), ..self }
+    }
+
+    /// What certificates are renewed by. It is for coracle's own tests, and no promise of stability covers it.
+    #[doc(hidden)]
+    pub fn machine_clock(self, clock: Clock) -> Self {
+        Self { machine_clock: Some(clock), ..self }
     }
 
     /// Runs on a copy of the data folder in memory, with only the controllers that admission waits for.

@@ -58,7 +58,7 @@ impl Fault {
         self.with(|fault| fault.verbs.push(verb.into()))
     }
 
-    /// Only this resource: `secrets`, `deployments.apps`, `pods/status` or `pods/*`.
+    /// Only this resource: `secrets`, `deployments.apps`, `pods/status`, `pods/*` or `*/status`.
     pub fn resource(self, resource: impl Into<String>) -> Self {
         self.with(|fault| fault.resource = Some(resource.into()))
     }

@@ -45,7 +45,8 @@ impl Certificates {
         })
     }
 
-    /// `client` issues its own certificates whenever it connects afresh.
+    /// `client` issues its own certificates whenever it connects afresh. `clock` is the machine's, as the dates of
+    /// certificates are: a restore can set the cluster's back by years.
     pub(crate) fn keep_fresh(
         self,
         authority: Arc<Authority>,

@@ -40,8 +40,6 @@ impl Builder {
             )));
         }
         let service_ranges = self.service_ranges.as_deref().map(str::parse).transpose().map_err(Error::new)?;
-        let service_ranges: ServiceRanges = service_ranges.unwrap_or_default();
-        let advertised = self.advertised(&service_ranges)?;
         let [ipv4_prefix, ipv6_prefix] = self.node_prefixes;
         let pod_pools = PodPools::parse(&self.pod_ranges, ipv4_prefix, ipv6_prefix).map_err(Error::new)?;
         let redirected =
@@ -59,6 +57,9 @@ impl Builder {
         let audit_policy = self.traffic.check()?.filter(|_| !self.is_rehearsal);
         let given_certificate = self.serving_files.as_ref().map(read_certificate).transpose()?;
         let snapshot = OptionFuture::from(self.snapshot.as_deref().map(controls::load)).await.transpose()?;
+        let service_ranges: ServiceRanges =
+            service_ranges.or_else(|| snapshot.as_ref()?.service_ranges()).unwrap_or_default();
+        let advertised = self.advertised(&service_ranges)?;
         let (listener, address) = listen(self.listen).await?;
         let (data_dir, is_rehearsal) = (self.data_dir.clone(), self.is_rehearsal);
         let (keys, store) = tokio::task::spawn_blocking(move || open(data_dir.as_deref(), encryption, is_rehearsal))
@@ -134,7 +135,8 @@ impl Builder {
         };
         components::furnish(&registry, &setting).await?;
         let crew = Crew::start(registry.clone(), setting);
-        let renewal = JoinSet::from_iter([certificates.keep_fresh(authority, client, registry.clock().clone())]);
+        let machine_clock = self.machine_clock.clone().unwrap_or_else(Clock::running);
+        let renewal = JoinSet::from_iter([certificates.keep_fresh(authority, client, machine_clock)]);
         let faults = self.has_test_controls.then(Arc::default);
         let fairness = Fairness::new(&registry, self.traffic.concurrency);
         let (stop, stopped) = watch::channel(false);

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::clock::duration;
 use crate::connect::Whereabouts;
+use crate::output::{Format, Inert};
 use crate::{remote, say};
 
 const ROUTE: &str = "/coracle/v1/faults";
@@ -20,8 +21,11 @@ pub(crate) enum Command {
     Add(Box<Options>),
     /// Show the faults, and how often each has struck
     List {
-        /// Print JSON
-        #[arg(long)]
+        /// Print a table, or JSON
+        #[arg(short, long, value_name = "FORMAT", default_value = "text", default_value_if("json", "true", "json"))]
+        output: Format,
+        /// Short for --output json
+        #[arg(long, conflicts_with = "output")]
         json: bool,
         #[command(flatten)]
         cluster: Whereabouts,
@@ -43,7 +47,7 @@ pub(crate) struct Options {
     /// Only these verbs, as roles spell them
     #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Which requests")]
     verb: Vec<String>,
-    /// Only this resource: secrets, deployments.apps, pods/status or pods/*
+    /// Only this resource: secrets, deployments.apps, pods/status, pods/* or */status
     #[arg(long, help_heading = "Which requests")]
     resource: Option<String>,
     /// Only in this namespace
@@ -92,9 +96,9 @@ pub(crate) async fn run(command: Command) -> Result<()> {
             let added = remote::call(&client, Method::POST, ROUTE, fault).await?;
             say(format_args!("fault {} added", added["id"]));
         }
-        Command::List { json, cluster } => {
+        Command::List { output, cluster, .. } => {
             let all = remote::get(&cluster.connect().await?, ROUTE).await?;
-            say(if json { format!("{all:#}") } else { table(remote::items(&all["items"]))? });
+            say(if output == Format::Json { format!("{all:#}") } else { table(remote::items(&all["items"]))? });
         }
         Command::Clear { id, cluster } => {
             let route = id.map_or_else(|| ROUTE.into(), |id| format!("{ROUTE}/{id}"));
@@ -156,7 +160,12 @@ fn flags(fault: Fault) -> String {
         ("drop-watch", fault.watch == Some(WatchFault::Drop)),
         ("expire-watch", fault.watch == Some(WatchFault::Expire)),
     ];
-    let values = values.into_iter().filter_map(|(flag, value)| Some(format!("--{flag} {}", value?.escape_debug())));
+    let values = values.into_iter().filter_map(|(flag, value)| Some(format!("--{flag} {}", quoted(&value?))));
     let switches = switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| format!("--{flag}"));
     values.chain(switches).collect::<Vec<_>>().join(" ")
+}
+
+fn quoted(value: &str) -> String {
+    // Quoting fails only for a NUL, which is spelled out by then.
+    shlex::try_quote(&Inert(value).to_string()).map(String::from).unwrap_or_default()
 }

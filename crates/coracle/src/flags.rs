@@ -46,8 +46,9 @@ pub(crate) struct ClusterFlags {
     #[arg(long, value_name = "LIST", default_value = "*", allow_hyphen_values = true)]
     controllers: String,
     /// Where Services get their addresses: one range, or one of each IP family with a comma between
-    #[arg(long, value_name = "CIDRS", default_value = "10.96.0.0/16")]
-    service_cluster_ip_range: String,
+    /// [default: 10.96.0.0/16, or those of the snapshot]
+    #[arg(long, value_name = "CIDRS")]
+    service_cluster_ip_range: Option<String>,
     /// Where nodes get the ranges for their pods: one range, or one of each IP family with a comma between
     #[arg(long, value_name = "CIDRS", default_value = "10.128.0.0/10")]
     cluster_cidr: String,
@@ -107,7 +108,6 @@ impl ClusterFlags {
             .test_controls(self.test_controls)
             .access(self.access.clone().into())
             .controllers(&self.controllers)
-            .service_cluster_ip_range(&self.service_cluster_ip_range)
             .cluster_cidr(&self.cluster_cidr)
             .allocate_node_cidrs(self.allocate_node_cidrs)
             .node_cidr_mask_sizes(self.node_cidr_mask_size_ipv4, self.node_cidr_mask_size_ipv6)
@@ -123,6 +123,7 @@ impl ClusterFlags {
         builder = self.advertise_address.into_iter().fold(builder, Builder::advertise_address);
         builder = self.nodes.into_iter().fold(builder, Builder::nodes);
         builder = self.from_snapshot.iter().fold(builder, Builder::snapshot);
+        builder = self.service_cluster_ip_range.iter().fold(builder, Builder::service_cluster_ip_range);
         builder = self.token_auth_file.iter().fold(builder, Builder::token_auth_file);
         builder = self.simulation_rules.iter().fold(builder, Builder::simulation_rules);
         Ok(builder)

@@ -40,7 +40,11 @@ impl Destination {
         if !is_replaceable {
             return Err(io::Error::other("something that is not a snapshot is already there").into());
         }
-        let path = std::path::absolute(path)?;
+        // A link to an earlier snapshot stays a link.
+        let path = if path.exists() { path.canonicalize()? } else { std::path::absolute(path)? };
+        if !folder_of(&path).exists() {
+            return Err(io::Error::other("its folder does not exist").into());
+        }
         // The error would name a temporary file that the user has never heard of.
         let draft = NamedTempFile::new_in(folder_of(&path)).map_err(|error| io::Error::from(error.kind()))?;
         Ok(Self { draft, path, length: 0 })

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use coracle_api::networking::v1::{ServiceCIDR, shape};
 use coracle_object::protobuf::TypeMeta;
-use coracle_object::{Status, Value, json};
-use coracle_registry::{LONGEST_LEAD, Registry, Staged};
+use coracle_object::{Map, Status, Value, json};
+use coracle_registry::{LONGEST_LEAD, Registry, ServiceRanges, Staged};
 use tokio::runtime::Handle;
 
 use crate::copy::Adaptation;
@@ -19,9 +20,15 @@ pub struct Loaded {
     staged: Staged,
     clock_lead: Duration,
     notes: Vec<String>,
+    service_ranges: Option<ServiceRanges>,
 }
 
 impl Loaded {
+    /// Those that its cluster was started with, which also decide the IP families of new Services.
+    pub fn service_ranges(&self) -> Option<ServiceRanges> {
+        self.service_ranges.clone()
+    }
+
     /// Puts it in the place of all that the cluster has, and says what was left out or changed.
     /// No controller may be running.
     pub async fn install(self, registry: &Registry) -> Result<Vec<String>, Status> {
@@ -42,8 +49,12 @@ async fn stage(file: &[u8]) -> Result<Loaded, Error> {
     }
     let (mut staged, mut notes, mut unknown) = (Staged::new()?, Vec::new(), BTreeMap::<String, usize>::new());
     let (mut adaptation, mut size, mut number) = ((heading.origin == Origin::Copy).then(Adaptation::default), 0, 1);
+    let mut service_ranges = None;
     while let Some(line) = lines.next_line()? {
         number += 1;
+        if line.trim_ascii().is_empty() {
+            continue;
+        }
         let damaged = |why: String| Error::Damaged(format!("line {number}: {why}"));
         let loose = json::parse(line).map_err(|why| damaged(why.to_string()))?;
         let text = |key| loose.get(key).and_then(Value::as_str);
@@ -60,6 +71,9 @@ async fn stage(file: &[u8]) -> Result<Loaded, Error> {
             continue;
         };
         let mut object = Staged::conform(&served, &loose).map_err(damaged)?;
+        if served.is::<shape::ServiceCIDR>() {
+            service_ranges = service_ranges.or_else(|| default_ranges(&object));
+        }
         if adaptation.as_mut().is_none_or(|adaptation| adaptation.keeps(&served, &mut object)) {
             size += staged.add(&served, object).await.map_err(damaged)? as u64;
         }
@@ -71,7 +85,12 @@ async fn stage(file: &[u8]) -> Result<Loaded, Error> {
     if let Some(adaptation) = adaptation {
         notes.extend(adaptation.finish(&mut staged)?);
     }
-    Ok(Loaded { staged, clock_lead, notes })
+    Ok(Loaded { staged, clock_lead, notes, service_ranges })
+}
+
+fn default_ranges(object: &Map) -> Option<ServiceRanges> {
+    let ranges = Some(ServiceCIDR::of(object)).filter(|ranges| ranges.metadata().name() == "kubernetes")?;
+    Vec::from_iter(ranges.spec().cidrs().texts()).join(",").parse().ok()
 }
 
 fn brief(text: &str) -> &str {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use coracle_clock::Clock;
 use coracle_cluster::{Access, Cluster};
 use kube::Client;
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
@@ -12,6 +13,8 @@ use rustls::pki_types::CertificateDer;
 use serde_json::json;
 
 use crate::{Files, MAPS, administrator, bare, code, config, who};
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
 
 /// Its certificate in PEM, and what signs for it.
 fn authority(name: &str) -> (String, Issuer<'static, KeyPair>) {
@@ -74,10 +77,11 @@ async fn serving_certificate(cluster: &Cluster) -> CertificateDer<'static> {
 
 #[tokio::test]
 async fn certificates_are_renewed_with_a_third_of_their_year_left() {
-    let cluster = bare().start().await.unwrap();
+    let machine = Clock::running();
+    let cluster = bare().machine_clock(machine.clone()).start().await.unwrap();
     let (first_client, list) = (administrator(&cluster).await, format!("GET {MAPS}"));
     let held = async || (cluster.kubeconfig(), serving_certificate(&cluster).await);
-    let wait = |days: u64| cluster.registry().clock().advance(Duration::from_secs(days * 24 * 3600));
+    let wait = |days: u32| machine.advance(DAY * days);
     for _ in 0..2 {
         let old = held().await;
         wait(240).await;
@@ -90,4 +94,17 @@ async fn certificates_are_renewed_with_a_third_of_their_year_left() {
             [200; 2]
         );
     }
+}
+
+#[tokio::test]
+async fn moving_the_clusters_clock_neither_hastens_nor_delays_renewal() {
+    let (machine, folder) = (Clock::running(), tempfile::tempdir().unwrap());
+    let cluster = bare().machine_clock(machine.clone()).start().await.unwrap();
+    let (file, first) = (folder.path().join("a"), cluster.kubeconfig());
+    cluster.save_snapshot(&file).await.unwrap();
+    cluster.advance(DAY * 1000).await.unwrap();
+    assert_eq!(cluster.kubeconfig(), first);
+    cluster.restore_snapshot(&file).await.unwrap();
+    machine.advance(DAY * 245).await;
+    assert_ne!(cluster.kubeconfig(), first);
 }

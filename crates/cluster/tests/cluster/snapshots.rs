@@ -98,6 +98,41 @@ async fn a_cluster_starts_from_a_snapshot_in_a_new_folder_and_in_no_other() {
     assert!(kept.snapshot(&file).start().await.err().unwrap().to_string().contains("already holds a cluster"));
 }
 
+#[tokio::test]
+async fn a_cluster_takes_the_service_ranges_of_its_snapshot() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("a");
+    let original = bare().service_cluster_ip_range("fd00:1::/112,172.20.0.0/24").start().await.unwrap();
+    original.save_snapshot(&file).await.unwrap();
+    let twin = bare().snapshot(&file).start().await.unwrap();
+    let spec = json!({"ipFamilyPolicy": "RequireDualStack", "ports": [{"port": 80}]});
+    let service = json!({"metadata": {"name": "a"}, "spec": spec});
+    let service = create(&administrator(&twin).await, "/api/v1/namespaces/default/services", service).await;
+    assert_eq!(service["spec"]["ipFamilies"], json!(["IPv6", "IPv4"]));
+}
+
+#[tokio::test]
+async fn a_save_follows_a_link_and_names_a_missing_folder() {
+    let (cluster, folder) = (bare().start().await.unwrap(), tempfile::tempdir().unwrap());
+    let [file, link, astray] = ["file", "link", "absent/file"].map(|name| folder.path().join(name));
+    std::fs::write(&file, "").unwrap();
+    std::os::unix::fs::symlink("file", &link).unwrap();
+    cluster.save_snapshot(&link).await.unwrap();
+    assert!(link.is_symlink() && cluster.restore_snapshot(&file).await.is_ok());
+    assert!(cluster.save_snapshot(astray).await.unwrap_err().to_string().ends_with("its folder does not exist"));
+}
+
+#[tokio::test]
+async fn a_snapshot_that_an_editor_has_saved_is_read() {
+    let (cluster, folder) = (bare().start().await.unwrap(), tempfile::tempdir().unwrap());
+    let (file, heading) =
+        (folder.path().join("a"), r#"{"coracleSnapshot":1,"origin":"coracle","clockLeadMilliseconds":0}"#);
+    let mut out = flate2::write::GzEncoder::new(std::fs::File::create(&file).unwrap(), Default::default());
+    write!(out, "{heading}\r\n\r\n{}\r\n\r\n", json!({"note": "edited"})).unwrap();
+    out.finish().unwrap();
+    assert_eq!(cluster.restore_snapshot(&file).await.unwrap(), ["edited"]);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_snapshot_is_of_one_moment_while_writes_go_on() {
     let (cluster, folder) = (bare().start().await.unwrap(), tempfile::tempdir().unwrap());

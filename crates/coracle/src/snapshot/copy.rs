@@ -15,6 +15,8 @@ const PAGE: &str = "500";
 const API_SERVICES: &str = "/apis/apiregistration.k8s.io/v1/apiservices";
 /// Events are many and tell only of the past, and component statuses are not stored.
 const NOT_WANTED: [&str; 3] = ["/events", "events.k8s.io/events", "/componentstatuses"];
+/// How those of a Secret begin that say whose it is.
+const HARMLESS_ANNOTATIONS: [&str; 3] = ["kubernetes.io/service-account.", "meta.helm.sh/", "helm.sh/"];
 
 struct Resource {
     api_version: String,
@@ -152,9 +154,9 @@ impl Copier<'_> {
         self.has_helm_releases |= secret["type"] == "helm.sh/release.v1";
         let data = secret.get_mut("data").and_then(Value::as_object_mut);
         data.into_iter().flatten().for_each(|(_, value)| *value = "".into());
-        // kubectl and other tools keep there a copy of the whole manifest, as JSON.
+        // Tools keep copies of the values there, in any form.
         if let Some(annotations) = secret.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
-            annotations.retain(|key, value| !key.ends_with("applied") && !text(value).trim_start().starts_with('{'));
+            annotations.retain(|key, _| HARMLESS_ANNOTATIONS.iter().any(|prefix| key.starts_with(prefix)));
         }
     }
 

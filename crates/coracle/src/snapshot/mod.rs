@@ -4,7 +4,7 @@ mod copy;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use coracle_snapshot::Destination;
 use futures_util::TryStreamExt;
 use http::Method;
@@ -52,6 +52,7 @@ pub(crate) async fn run(command: Command) -> Result<()> {
 }
 
 async fn save(file: &Path, includes_secrets: bool, cluster: &Whereabouts) -> Result<()> {
+    ensure!(file != "-", "a snapshot is written to a file, and not to standard output");
     let mut destination = Destination::new(file)?;
     let (client, url) = cluster.reach().await?;
     if identify(&client, &url).await?.is_success() {

@@ -31,6 +31,41 @@ fn faults_are_listed_as_the_flags_that_made_them() {
 }
 
 #[test]
+fn a_fault_picks_one_resource_or_all_of_a_group() {
+    let printed = Home::new().output_of(
+        &[],
+        "coracle fault add --resource pods,nodes --status 500 2>&1 || :
+         coracle fault add --resource '*.apps' --status 500 2>&1
+         coracle fault add --resource '*/status' --user 'Ann Lee' --status 500 2>&1
+         coracle fault add --resource '*' --status 403 2>&1
+         coracle report 2>&1 | grep -o 'fault . of'
+         coracle fault list
+         coracle fault list -o json | grep -c hits
+         coracle fault list --json | grep -c hits",
+    );
+    let wanted = [
+        "coracle: a fault picks one resource: add a fault for each",
+        "fault 1 added",
+        "fault 2 added",
+        "fault 3 added",
+        "fault 3 of",
+        "ID     HITS     FAULT",
+        "1      0        --resource '*.apps' --status 500",
+        "2      0        --resource '*/status' --user 'Ann Lee' --status 500",
+        "3      1        --resource '*' --status 403",
+        "3",
+        "3",
+    ];
+    assert_eq!(printed.lines().collect::<Vec<_>>(), wanted);
+}
+
+#[test]
+fn a_snapshot_is_not_saved_to_a_file_named_for_standard_output() {
+    let home = Home::new();
+    assert!(home.coracle("snapshot save -", "").2.contains("not to standard output") && !home.path("-").exists());
+}
+
+#[test]
 fn up_has_controls_only_if_it_is_asked() {
     let home = Home::new();
     let mut cluster = home.up(&["--ephemeral", "--kubeconfig", "config"]);
@@ -70,6 +105,7 @@ fn a_drain_is_rehearsed_on_a_copy_that_was_read_through_the_api() {
     let placed = "kubectl get pods -o custom-columns=UID:.metadata.uid,NODE:.spec.nodeName";
     let save = format!(
         "kubectl create secret generic key --from-literal a=hunter2 --save-config >&2
+         kubectl annotate secret key example.com/value=hunter2 meta.helm.sh/release-name=shop >&2
          for group in '' .apps; do
            kubectl create clusterrole reader$group --verb list --resource \"*$group\" >&2
            kubectl create clusterrolebinding reader$group --clusterrole reader$group --serviceaccount default:default >&2
@@ -83,7 +119,8 @@ fn a_drain_is_rehearsed_on_a_copy_that_was_read_through_the_api() {
     let original = home.output_of(&["--apply", EXAMPLE], &save);
     let said = std::fs::read_to_string(home.path("said")).unwrap();
     assert!(said.contains("could not read jobs.batch") && said.contains("the values of 1 Secrets"), "{said}");
-    assert!(!home.run("gzip", "-dc copy").contains("aHVudGVyMg"));
+    let copy = home.run("gzip", "-dc copy");
+    assert_eq!(["aHVudGVyMg", "hunter2", r#""shop""#].map(|text| copy.contains(text)), [false, false, true]);
 
     let rehearse = format!(
         "coracle clock advance 1h >&2
@@ -93,4 +130,13 @@ fn a_drain_is_rehearsed_on_a_copy_that_was_read_through_the_api() {
          kubectl get pods -o jsonpath={{.items[*].spec.nodeName}}"
     );
     assert_eq!(home.output_of(&["--from-snapshot", "copy"], &rehearse), original + "node-3 node-3 node-3");
+}
+
+#[test]
+#[ignore = "needs upstream's control plane: run `cargo xtask e2e`"]
+fn a_copy_of_an_upstream_cluster_with_a_thousand_pods_stands_still_and_drains_alike() {
+    let home = Home::new();
+    home.write("rehearsal.py", include_str!("rehearsal.py"));
+    let pending = home.run("python3", concat!("rehearsal.py ", env!("CARGO_BIN_EXE_coracle")));
+    assert_eq!(pending, "[('apart', 1), ('large', 1), ('pinned', 3), ('too-large', 1)]\n");
 }

@@ -17,7 +17,7 @@ const LONGEST_TEXT: usize = 1024;
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Fault {
     pub verbs: Vec<String>,
-    /// `PLURAL[.GROUP][/SUBRESOURCE]`
+    /// `PLURAL[.GROUP][/SUBRESOURCE]`, where the first and the last may be `*`.
     pub resource: Option<String>,
     pub namespace: Option<String>,
     pub name: Option<String>,
@@ -69,7 +69,7 @@ impl Fault {
     pub(super) fn matches(&self, subject: &Subject) -> bool {
         let is = |wanted: &Option<String>, text: &str| wanted.as_ref().is_none_or(|wanted| wanted == text);
         let is_resource = self.resource.as_deref().map(parts).is_none_or(|(plural, group, subresource)| {
-            subject.resource == plural
+            ["*", &subject.resource].contains(&plural)
                 && group.is_none_or(|group| subject.group == group)
                 && ["*", &subject.subresource].contains(&subresource)
         });
@@ -100,6 +100,10 @@ impl Fault {
                 is_for_requests || self.verbs.iter().all(|verb| verb == "watch"),
                 "a fault that drops, expires or lags watches can have no verb but watch",
             ),
+            (
+                self.resource.as_ref().is_none_or(|resource| !resource.contains([',', ' '])),
+                "a fault picks one resource: add a fault for each",
+            ),
             (self.verbs.len() <= VERBS.len(), "a verb is named twice"),
             (self.status.is_none_or(|code| (400..600).contains(&code)), "a status must be from 400 to 599"),
             (self.probability.is_none_or(|it| it > 0.0 && it <= 1.0), "a probability must be above 0, and at most 1"),
@@ -126,7 +130,7 @@ impl Fault {
 
     /// The kind may be defined later, or be an aggregated server's, so this is no error.
     pub(crate) fn warning(&self, catalog: &Catalog) -> Option<String> {
-        let resource = self.resource.as_ref()?;
+        let resource = self.resource.as_ref().filter(|resource| parts(resource).0 != "*")?;
         let has_part =
             |served: &Served| matches!(parts(resource).2, "*") || served.endpoint(parts(resource).2).is_some();
         (!self.kind(catalog).is_some_and(has_part)).then(|| format!("the cluster has no resource {resource:?} now"))

@@ -23,6 +23,9 @@ struct Program {
 const PROGRAMS: &[Program] = &[
     Program { probe: &["kubectl", "version", "--client"], expected: "v1.34.", package: "kubernetes-client=1.34" },
     Program { probe: &["helm", "version"], expected: "Version:\"v4.", package: "kubernetes-helm=4" },
+    Program { probe: &["etcd", "--version"], expected: "Version: 3.", package: "etcd=3" },
+    Program { probe: &["openssl", "version"], expected: "OpenSSL 3.", package: "openssl=3" },
+    Program { probe: &["kube-apiserver", "--version"], expected: "v1.34.", package: "kubernetes-server=1.34" },
 ];
 
 /// kopf is not on conda-forge. These come from PyPI, into a Python that does.

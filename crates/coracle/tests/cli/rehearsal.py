@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import urllib3
 from kubernetes import client, config
 
 CORACLE = sys.argv[1]
@@ -50,6 +51,7 @@ def start_upstream():
     common = "--kubeconfig=config --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=1000"
     spawn(f"kube-controller-manager {common} --node-monitor-grace-period=1h")
     spawn(f"kube-scheduler {common}")
+    urllib3.disable_warnings()
     config.load_kube_config()
     return client.CoreV1Api()
 

@@ -26,6 +26,7 @@ const PROGRAMS: &[Program] = &[
     Program { probe: &["etcd", "--version"], expected: "Version: 3.", package: "etcd=3" },
     Program { probe: &["openssl", "version"], expected: "OpenSSL 3.", package: "openssl=3" },
     Program { probe: &["kube-apiserver", "--version"], expected: "v1.34.", package: "kubernetes-server=1.34" },
+    Program { probe: &["kubelet", "--version"], expected: "v1.34.", package: "kubernetes-node=1.34" },
 ];
 
 /// kopf is not on conda-forge. These come from PyPI, into a Python that does.
@@ -50,6 +51,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         pip.args(["-m", "pip", "install", "--quiet"]).args(PYTHON_PACKAGES.package.split(' '));
         ensure!(pip.status()?.success(), "cannot install {} from PyPI", PYTHON_PACKAGES.package);
     }
+
+    crate::system_packages::install()?;
 
     // Naming the whole workspace gives each dependency the features that `cargo test --workspace` has already built.
     let mut tests = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));

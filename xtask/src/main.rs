@@ -3,6 +3,7 @@
 mod e2e;
 mod initial;
 mod schema;
+mod system_packages;
 
 use std::path::{Path, PathBuf};
 

@@ -20,7 +20,7 @@ pub(crate) struct Flags {
     client_ca_file: Option<PathBuf>,
     /// Let in those who hold a bootstrap token
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    enable_bootstrap_token_auth: Option<bool>,
+    pub(crate) enable_bootstrap_token_auth: Option<bool>,
 
     /// Believe a proxy whose certificate is from these authorities, when it says who a user is
     #[arg(long, value_name = "FILE")]

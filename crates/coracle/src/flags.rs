@@ -23,10 +23,10 @@ pub(crate) struct ClusterFlags {
     encryption: encryption::Flags,
     /// Serve the API here; port 0 picks a free one [default: 127.0.0.1:6443 for up, and a free port for run]
     #[arg(long, value_name = "ADDR:PORT")]
-    listen: Option<SocketAddr>,
+    pub(crate) listen: Option<SocketAddr>,
     /// Where pods and other machines reach the API; it makes --listen default to every address [default: that of --listen]
     #[arg(long, value_name = "IP")]
-    advertise_address: Option<IpAddr>,
+    pub(crate) advertise_address: Option<IpAddr>,
     /// Write an administrator's kubeconfig here once the cluster is ready [default for up: in the data folder]
     #[arg(long, value_name = "FILE")]
     pub(crate) kubeconfig: Option<PathBuf>,
@@ -44,17 +44,17 @@ pub(crate) struct ClusterFlags {
     simulation_rules: Option<PathBuf>,
     /// Controllers to run, by upstream's names, and `scheduler`: `*`, `none`, `a,b` or `*,-a`
     #[arg(long, value_name = "LIST", default_value = "*", allow_hyphen_values = true)]
-    controllers: String,
+    pub(crate) controllers: String,
     /// Where Services get their addresses: one range, or one of each IP family with a comma between
     /// [default: 10.96.0.0/16, or those of the snapshot]
     #[arg(long, value_name = "CIDRS")]
-    service_cluster_ip_range: Option<String>,
+    pub(crate) service_cluster_ip_range: Option<String>,
     /// Where nodes get the ranges for their pods: one range, or one of each IP family with a comma between
     #[arg(long, value_name = "CIDRS", default_value = "10.128.0.0/10")]
-    cluster_cidr: String,
+    pub(crate) cluster_cidr: String,
     /// Give pod ranges to every node, and not only to simulated ones
     #[arg(long)]
-    allocate_node_cidrs: bool,
+    pub(crate) allocate_node_cidrs: bool,
     /// The prefix length of one node's IPv4 pod range
     #[arg(long, value_name = "BITS", default_value_t = 24)]
     node_cidr_mask_size_ipv4: u8,
@@ -86,12 +86,12 @@ pub(crate) struct ClusterFlags {
     #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = positive_duration)]
     node_monitor_grace_period: Duration,
     #[command(flatten)]
-    access: access::Flags,
+    pub(crate) access: access::Flags,
     #[command(flatten)]
     traffic: traffic::Traffic,
 }
 
-fn positive_duration(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn positive_duration(text: &str) -> Result<Duration, &'static str> {
     let duration = coracle_object::duration::parse(text).filter(SignedDuration::is_positive);
     duration.map(SignedDuration::unsigned_abs).ok_or("expected a positive duration, such as 50s or 1h30m")
 }

@@ -37,7 +37,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(version, about = "A Kubernetes 1.34 control plane in one small binary")]
 enum Command {
     /// Run a cluster in the foreground, until SIGINT or SIGTERM
-    Up(Box<flags::ClusterFlags>),
+    Up(Box<up::Options>),
     /// Run a command with KUBECONFIG set to a throwaway cluster
     Run(Box<run::Options>),
     /// Show or move a cluster's time
@@ -55,7 +55,7 @@ enum Command {
     Become(run::Become),
     #[command(name = run::janitor::COMMAND, hide = true)]
     Janitor { folder: PathBuf },
-    /// Change the nodes of a running cluster
+    /// Add simulated nodes to a cluster, or make this machine a real one
     #[command(subcommand)]
     Node(Box<node::Command>),
     /// Show any cluster's capacity, how its nodes are packed, and why pods are pending
@@ -67,6 +67,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    if let Some(status) = coracle_node::run_if_disguised() {
+        return status;
+    }
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     // The client logs failures that it also returns.
     log.finish()

@@ -4,28 +4,49 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use coracle_cluster::Cluster;
+use coracle_node::Node;
+use futures_util::future::{OptionFuture, join};
 
 use crate::flags::ClusterFlags;
+use crate::node::{self, RealNodeFlags, RealNodes};
 use crate::{kubeconfig, manifests, say, traffic};
 
 const PORT: u16 = 6443;
 
-pub(crate) async fn run(options: ClusterFlags) -> Result<()> {
+#[derive(clap::Args)]
+#[group(id = "up")]
+pub(crate) struct Options {
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    real_nodes: RealNodeFlags,
+}
+
+#[derive(Default)]
+struct Running {
+    cluster: Option<Cluster>,
+    node: Option<Node>,
+}
+
+pub(crate) async fn run(Options { cluster: mut options, real_nodes }: Options) -> Result<()> {
+    let real_nodes = real_nodes.prepare(&mut options, PORT).await?;
     let stop = crate::stop_signal()?;
     traffic::allow_more_connections();
-    let mut running = None;
+    let mut running = Running::default();
     let result = tokio::select! {
-        failure = start_and_serve(&options, &mut running) => failure,
+        failure = start_and_serve(&options, real_nodes, &mut running) => failure,
         _ = stop => Ok(()),
     };
-    if let Some(cluster) = running {
-        cluster.shutdown().await;
+    let had_node = OptionFuture::from(running.node.map(Node::stop)).await.is_some();
+    OptionFuture::from(running.cluster.map(Cluster::shutdown)).await;
+    if had_node && options.ephemeral {
+        coracle_node::reset(false).await?;
     }
     result
 }
 
-/// Returns only if something fails. The cluster is left in `running`, for the caller to shut down.
-async fn start_and_serve(options: &ClusterFlags, running: &mut Option<Cluster>) -> Result<()> {
+/// Returns only if something fails. What has started is left in `running`, for the caller to shut down.
+async fn start_and_serve(options: &ClusterFlags, real_nodes: Option<RealNodes>, running: &mut Running) -> Result<()> {
     let data_dir =
         (!options.ephemeral).then(|| options.data_dir.clone().map_or_else(default_data_dir, Ok)).transpose()?;
     let mut scratch = None;
@@ -37,7 +58,10 @@ async fn start_and_serve(options: &ClusterFlags, running: &mut Option<Cluster>) 
     kubeconfig::check_replaceable(&kubeconfig)?;
 
     let (cluster, applied) = options.start(options.builder(PORT, data_dir.as_deref())?).await?;
-    let cluster = running.insert(cluster);
+    let cluster = running.cluster.insert(cluster);
+    if let Some(real_nodes) = real_nodes {
+        running.node = real_nodes.start(cluster).await?;
+    }
     kubeconfig::write(&kubeconfig, cluster.kubeconfig())?;
     greet(cluster, options, data_dir.as_deref(), &std::path::absolute(&kubeconfig)?);
     for object in &applied {
@@ -47,7 +71,11 @@ async fn start_and_serve(options: &ClusterFlags, running: &mut Option<Cluster>) 
             .iter()
             .for_each(|warning| say(format_args!("  Warning: {}", warning.replace(char::is_control, " "))));
     }
-    tokio::join!(manifests::follow(cluster.registry(), &applied), kubeconfig::keep_fresh(&kubeconfig, cluster)).1
+    let serve = join(manifests::follow(cluster.registry(), &applied), kubeconfig::keep_fresh(&kubeconfig, cluster));
+    tokio::select! {
+        (_, result) = serve => result,
+        Some(failure) = OptionFuture::from(running.node.as_mut().map(node::follow)) => Err(failure),
+    }
 }
 
 fn default_data_dir() -> Result<PathBuf> {

@@ -12,6 +12,8 @@ mod kubectl;
 mod node;
 mod operators;
 mod python;
+#[cfg(target_os = "linux")]
+mod real_nodes;
 mod report;
 mod run;
 mod traffic;

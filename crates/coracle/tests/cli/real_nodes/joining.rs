@@ -1,0 +1,85 @@
+use rustix::process::Signal;
+
+use super::lab::{CORACLE, Lab, Machine};
+use super::pod;
+
+/// All that being a node could leave behind.
+const TRACES: &str = "nft list ruleset; ip route; ip -4 -brief address; cut -d' ' -f2 /proc/mounts; ps -eo comm= | sort -u
+    find /var/lib /var/log /run ! -type d; find /sys/fs/cgroup -name 'kubepods*'; ls -d /{run,var/*}/coracle-node || true";
+
+#[test]
+#[ignore = "needs root, containerd and a kubelet"]
+fn a_machine_joins_only_as_invited_and_a_reset_leaves_it_as_it_was() {
+    let Some(mut lab) = Lab::new() else { return };
+    let second = &lab.machines[1];
+    second.run("nft add table inet theirs; ip route add 10.131.0.0/24 via 10.200.0.9; echo theirs >/var/lib/theirs");
+    let traces = |lab: &Lab| {
+        let own = ["bash", "ps", "sort"];
+        Vec::from_iter(lab.machines[1].run(TRACES).lines().filter(|line| !own.contains(line)).map(String::from))
+    };
+    let before = traces(&lab);
+
+    let listed =
+        second.refusal(&format!("PATH=/nowhere CNI_PATH=/nowhere {CORACLE} up --local-node --data-dir unused"));
+    for missing in ["containerd is", "runc is", "nft is", "kubelet is", "kube-proxy is", "containernetworking-plugins"]
+    {
+        assert!(listed.contains(missing), "{listed}");
+    }
+    assert!(!lab.home.path("unused").exists());
+
+    lab.up("");
+    lab.machines[0].until_ready();
+    let (join, expired) = (lab.join_command(""), lab.join_command("--ttl 1ms"));
+    let with = |position: usize, word: &str| join.replace(join.split(' ').nth(position).unwrap(), word);
+    let wrong_secret = format!("{}.{}", &join.split(' ').nth(4).unwrap()[..6], "a".repeat(16));
+    for (line, why) in [
+        (expired, "the token is wrong or has expired"),
+        (with(4, &wrong_secret), "the token is wrong or has expired"),
+        (with(6, &format!("sha256:{}", "0".repeat(64))), "does not match the pin"),
+        (with(2, "https://10.200.0.1:6444"), "cannot reach https://10.200.0.1:6444"),
+        (format!("{join} --node-name n1"), "already has a node n1"),
+        (format!("{join} --node-ip 10.200.0.7"), "10.200.0.7 is not this machine's"),
+        ("node join".to_owned(), "has joined no cluster"),
+    ] {
+        let said = lab.machines[1].refusal(&format!("{CORACLE} {line}"));
+        assert!(said.contains(why), "{line}: {said}");
+    }
+    assert_eq!(traces(&lab), before);
+    assert_eq!(lab.kubectl("get nodes -o name"), "node/n1");
+
+    lab.machines[1].start(&format!("{join} {}", Machine::FLAGS));
+    lab.machines[1].until_ready();
+    check_that_the_helper_may_do_little(&lab);
+    lab.apply(&format!(
+        "{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data}},
+  spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Mi}}}}}}}}\n{}",
+        pod(
+            "name: keeper",
+            "nodeSelector: {kubernetes.io/hostname: n2}, volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]",
+            "volumeMounts: [{name: data, mountPath: /data}]"
+        )
+    ));
+    lab.until_in("keeper", "echo kept >/data/file; cat /data/file", "kept");
+
+    let second = &mut lab.machines[1];
+    assert!(second.refusal(&format!("{CORACLE} node reset")).contains("stop it first"));
+    second.stop(Signal::TERM);
+    let elsewhere = with(6, &format!("sha256:{}", "0".repeat(64)));
+    assert!(second.refusal(&format!("{CORACLE} {elsewhere}")).contains("a node of another cluster"));
+    assert!(second.run(&format!("{CORACLE} node reset")).contains("Its volumes are kept"));
+    assert_eq!(second.run("cat /var/lib/coracle-volumes/*/file"), "kept");
+    second.run(&format!("{CORACLE} node reset --delete-volumes"));
+    assert_eq!(traces(&lab), before);
+}
+
+fn check_that_the_helper_may_do_little(lab: &Lab) {
+    let token = lab.machines[1].run("cat /var/lib/coracle-node/helper.token");
+    let volume = "{apiVersion: v1, kind: PersistentVolume, metadata: {name: root},
+  spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1}, hostPath: {path: /}}}";
+    lab.home.write("volume.yaml", volume);
+    let as_helper = format!("kubectl --kubeconfig /dev/null -s https://10.200.0.1:6443 --token {token}");
+    let as_helper = format!("{as_helper} --certificate-authority n2/lib/coracle-node/ca.crt");
+    lab.until(&format!("{as_helper} get secrets -A"), "Forbidden");
+    lab.until(&format!("{as_helper} create token default"), "forbidden");
+    lab.until(&format!("{as_helper} create --dry-run=server -f volume.yaml"), "its own kind of volume");
+}

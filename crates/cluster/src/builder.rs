@@ -15,6 +15,7 @@ pub struct Builder {
     pub(crate) encryption_provider_config: Option<PathBuf>,
     pub(crate) listen: SocketAddr,
     pub(crate) advertise_address: Option<IpAddr>,
+    pub(crate) mesh_listen: Option<SocketAddr>,
     pub(crate) token_auth_file: Option<PathBuf>,
     pub(crate) access: Access,
     pub(crate) simulation_rules: Option<PathBuf>,
@@ -46,6 +47,7 @@ impl Default for Builder {
             encryption_provider_config: None,
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             advertise_address: None,
+            mesh_listen: None,
             token_auth_file: None,
             access: Access::default(),
             simulation_rules: None,
@@ -97,6 +99,11 @@ impl Builder {
     /// names it. By default it is the address that is listened on, unless that is loopback or a wildcard.
     pub fn advertise_address(self, address: IpAddr) -> Self {
         Self { advertise_address: Some(address), ..self }
+    }
+
+    /// Turns on Istio's ambient mesh, and serves ztunnel here. Port 0 picks a free one.
+    pub fn mesh_listen(self, address: SocketAddr) -> Self {
+        Self { mesh_listen: Some(address), ..self }
     }
 
     /// How many simulated nodes the cluster has, up to 10,000. They are named `node-1`, `node-2` and so on.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use coracle_control::run;
 use coracle_controllers::{self as controllers, RangesFor};
+use coracle_mesh::Mesh;
 use coracle_registry::Registry;
 use coracle_scheduler::Scheduler;
 use coracle_server::{Aggregator, Nodes};
@@ -33,6 +34,7 @@ pub(crate) struct Setting {
     pub(crate) nodes: Nodes,
     /// Where pods and other machines reach the API, if they can.
     pub(crate) advertised: Option<SocketAddr>,
+    pub(crate) mesh: Option<Arc<Mesh>>,
 }
 
 /// As upstream's does, `*` leaves these out.
@@ -295,6 +297,7 @@ pub(crate) fn start(registry: &Arc<Registry>, setting: &Setting) -> JoinSet<()> 
         tasks.push(coracle_server::monitor(aggregator.clone()).boxed());
         tasks.extend(setting.advertised.map(|at| run(controllers::api_server_endpoints(registry, at), registry)));
         tasks.extend(simulate(registry, setting));
+        tasks.extend(setting.mesh.iter().flat_map(|mesh| mesh.controllers(registry)));
     }
     tasks.into_iter().collect()
 }

@@ -29,6 +29,7 @@ mod renewal;
 mod start;
 mod traffic;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub use access::Access;
@@ -48,6 +49,8 @@ pub struct Cluster {
     faults: Option<Arc<coracle_server::Faults>>,
     notes: Vec<String>,
     renewal: JoinSet<()>,
+    mesh: JoinSet<()>,
+    mesh_address: Option<SocketAddr>,
     server: JoinHandle<()>,
     stop: watch::Sender<bool>,
 }
@@ -62,6 +65,11 @@ impl Cluster {
     /// Where the API is served: `https://127.0.0.1:6443`.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Where ztunnel finds discovery and the certificate authority, if [`Builder::mesh_listen`] was called.
+    pub fn mesh_address(&self) -> Option<SocketAddr> {
+        self.mesh_address
     }
 
     /// The text of a kubeconfig for an administrator, with its credentials embedded. They are good for at least four
@@ -82,7 +90,7 @@ impl Cluster {
 
     /// Ends watches, lets other requests finish, and frees the port and the data folder. It takes under a second.
     pub async fn shutdown(mut self) {
-        tokio::join!(self.crew.stop(), self.renewal.shutdown());
+        tokio::join!(self.crew.stop(), self.renewal.shutdown(), self.mesh.shutdown());
         self.stop.send_replace(true);
         let registry = self.registry.clone();
         // Neither can fail except by a panic, which has already been printed.

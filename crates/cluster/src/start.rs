@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use coracle_clock::Clock;
+use coracle_mesh::Mesh;
 use coracle_outbound::Role;
 use coracle_registry::{
     AdmissionPlugins, Authorities, CallError, Capacity, PodPools, Registry, ServiceAddresses, ServiceRanges, Settings,
@@ -61,6 +62,9 @@ impl Builder {
             service_ranges.or_else(|| snapshot.as_ref()?.service_ranges()).unwrap_or_default();
         let advertised = self.advertised(&service_ranges)?;
         let (listener, address) = listen(self.listen).await?;
+        let for_mesh = OptionFuture::from(self.mesh_listen.filter(|_| !self.is_rehearsal).map(listen)).await;
+        let (mesh_listener, mesh_address) = for_mesh.transpose()?.unzip();
+        let mesh = self.mesh_listen.map(|_| Arc::<Mesh>::default());
         let (data_dir, is_rehearsal) = (self.data_dir.clone(), self.is_rehearsal);
         let (keys, store) = tokio::task::spawn_blocking(move || open(data_dir.as_deref(), encryption, is_rehearsal))
             .await
@@ -105,6 +109,7 @@ impl Builder {
             skips_simulated_services: !self.calls_simulated_services,
             is_rehearsal: self.is_rehearsal,
             simulator: Some(Arc::new(Answers { rules: rules.clone() })),
+            mesh: mesh.clone().map(|mesh| mesh as _),
         };
         let (url, own_addresses) = (
             format!("https://{address}"),
@@ -132,9 +137,12 @@ impl Builder {
             aggregator: aggregator.clone(),
             nodes: nodes.clone(),
             advertised: advertised.map(|host| SocketAddr::new(host, address.port())),
+            mesh: mesh.clone(),
         };
         components::furnish(&registry, &setting).await?;
         let crew = Crew::start(registry.clone(), setting);
+        let mesh = OptionFuture::from(mesh.as_ref().map(|mesh| mesh.start(&registry, mesh_listener))).await.transpose();
+        let mesh = mesh.map_err(|why| Error::new(format_args!("cannot start the mesh: {why}")))?.unwrap_or_default();
         let machine_clock = self.machine_clock.clone().unwrap_or_else(Clock::running);
         let renewal = JoinSet::from_iter([certificates.keep_fresh(authority, client, machine_clock)]);
         let faults = self.has_test_controls.then(Arc::default);
@@ -156,7 +164,7 @@ impl Builder {
             listener,
             stopped,
         ));
-        Ok(Cluster { registry, url, kubeconfig, crew, faults, notes, renewal, server, stop })
+        Ok(Cluster { registry, url, kubeconfig, crew, faults, notes, renewal, mesh, mesh_address, server, stop })
     }
 
     /// The address that is listened on stands in for one that is not given, if it can.

@@ -12,6 +12,7 @@
 
 mod action;
 mod events;
+mod label_index;
 mod links;
 mod peek;
 mod queue;
@@ -25,6 +26,7 @@ use coracle_store::{Change, CollectionId, Header};
 pub use events::Notice;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
+pub use label_index::{ObjectIndex, SelectorIndex};
 pub use links::Links;
 pub use peek::has_field;
 pub use queue::Queue;

@@ -41,7 +41,7 @@ impl<K: Eq + Hash, V: Ord> Links<K, V> {
     }
 
     /// In order.
-    pub fn of(&self, key: &K) -> impl Iterator<Item = &V> + use<'_, K, V> {
+    pub fn of(&self, key: &K) -> impl DoubleEndedIterator<Item = &V> + use<'_, K, V> {
         self.0.get(key).into_iter().flatten()
     }
 }

@@ -2,13 +2,12 @@
 
 use coracle_api::meta::v1::shape::PartialObjectMetadata;
 use coracle_api::{Shape, View};
-use coracle_control::{Action, Name, Queue, owner_reference};
+use coracle_control::{Action, Name, ObjectIndex, Queue, SelectorIndex, owner_reference};
 use coracle_object::selector::LabelSelector;
 use coracle_registry::{Objects, Registry, Stored};
 use coracle_store::{Change, CollectionId, Header};
 
 use crate::BURST;
-use crate::label_index::{ObjectIndex, SelectorIndex};
 
 /// A kind that picks its dependents by label.
 pub(crate) trait Claimant: Shape + Sized {

@@ -21,7 +21,6 @@ mod flow_schemas;
 mod garbage;
 mod history;
 mod job;
-mod label_index;
 mod namespace;
 mod node_lifecycle;
 mod node_ranges;

@@ -1,14 +1,12 @@
 //! The pods that Services and budgets select without owning them.
 
 use coracle_api::core::v1::shape::Pod;
-use coracle_control::Name;
+use coracle_control::{Name, ObjectIndex, SelectorIndex};
 use coracle_object::Text;
 use coracle_object::selector::LabelSelector;
 use coracle_registry::{Objects, Registry, Stored};
 use coracle_store::{Change, CollectionId, Header};
 use foldhash::HashMap;
-
-use crate::label_index::{ObjectIndex, SelectorIndex};
 
 pub(crate) struct Selections {
     pub(crate) pods: Objects<Pod>,

@@ -27,6 +27,9 @@ pub(crate) struct ClusterFlags {
     /// Where pods and other machines reach the API; it makes --listen default to every address [default: that of --listen]
     #[arg(long, value_name = "IP")]
     pub(crate) advertise_address: Option<IpAddr>,
+    /// Turn on Istio's ambient mesh, and serve ztunnel here; its usual port is 15012
+    #[arg(long, value_name = "ADDR:PORT")]
+    mesh_listen: Option<SocketAddr>,
     /// Write an administrator's kubeconfig here once the cluster is ready [default for up: in the data folder]
     #[arg(long, value_name = "FILE")]
     pub(crate) kubeconfig: Option<PathBuf>,
@@ -121,6 +124,7 @@ impl ClusterFlags {
         builder = self.traffic.apply_to(builder);
         builder = data_dir.into_iter().fold(builder, Builder::data_dir);
         builder = self.advertise_address.into_iter().fold(builder, Builder::advertise_address);
+        builder = self.mesh_listen.into_iter().fold(builder, Builder::mesh_listen);
         builder = self.nodes.into_iter().fold(builder, Builder::nodes);
         builder = self.from_snapshot.iter().fold(builder, Builder::snapshot);
         builder = self.service_cluster_ip_range.iter().fold(builder, Builder::service_cluster_ip_range);

@@ -9,6 +9,7 @@ mod fault;
 mod flags;
 mod kubeconfig;
 mod manifests;
+mod mesh;
 mod node;
 mod output;
 mod remote;
@@ -58,6 +59,9 @@ enum Command {
     /// Add simulated nodes to a cluster, or make this machine a real one
     #[command(subcommand)]
     Node(Box<node::Command>),
+    /// Look into a cluster's ambient mesh
+    #[command(subcommand)]
+    Mesh(mesh::Command),
     /// Show any cluster's capacity, how its nodes are packed, and why pods are pending
     Report(report::Options),
     /// Find all that a cluster would say of manifests, without starting one
@@ -93,6 +97,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Snapshot(command) => complete(snapshot::run(command)),
         Command::Envtest(options) => envtest::lay_out(options).map(Termination::report),
         Command::Node(command) => complete(node::run(*command)),
+        Command::Mesh(command) => complete(mesh::run(command)),
         Command::Report(options) => complete(report::run(options)),
         Command::Check(options) => manifests::check::run(options),
         Command::Convert(options) => manifests::convert::run(options),

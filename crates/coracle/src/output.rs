@@ -4,7 +4,9 @@ use std::fmt::{self, Display, Write as _};
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use serde::Serialize;
+use tabwriter::TabWriter;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -44,4 +46,21 @@ pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
         serde_json::to_writer_pretty(&mut *out, value)?;
         writeln!(out)
     })
+}
+
+/// Writes nothing if there are no rows.
+pub(crate) fn table(
+    out: &mut dyn Write,
+    heading: &str,
+    rows: impl ExactSizeIterator<Item = Vec<String>>,
+) -> io::Result<()> {
+    if rows.len() == 0 {
+        return Ok(());
+    }
+    let mut aligned = TabWriter::new(out).padding(3);
+    writeln!(aligned, "\n{heading}")?;
+    for row in rows {
+        writeln!(aligned, "{}", row.iter().map(|cell| Inert(if cell.is_empty() { "-" } else { cell })).format("\t"))?;
+    }
+    aligned.flush()
 }

@@ -92,6 +92,9 @@ fn greet(cluster: &Cluster, options: &ClusterFlags, data_dir: Option<&Path>, kub
         (_, 1) => say("Its node is simulated: pods become Ready, but no container runs."),
         (_, nodes) => say(format_args!("Its {nodes} nodes are simulated: pods become Ready, but no container runs.")),
     }
+    if let Some(address) = cluster.mesh_address() {
+        say(format_args!("Its mesh serves ztunnel at https://{address}"));
+    }
     match data_dir {
         Some(folder) => say(format_args!("Its data is kept in {}", folder.display())),
         None => say("It keeps no data: all is gone when it stops."),

@@ -13,6 +13,7 @@ mod custom;
 mod family;
 mod hooks;
 mod lead;
+mod mesh;
 mod metrics;
 mod outward;
 mod pod_ranges;
@@ -40,6 +41,7 @@ use coracle_store::Store;
 pub use custom::Standing;
 pub use hooks::connection::LogSource;
 pub use lead::LONGEST_LEAD;
+pub use mesh::{MeshPort, Review};
 pub use outward::{
     CallError, Credential, Destination, Kubelet, Outward, Peer, Progress, ServiceAddresses, ServicePort, Sort, Target,
     Trust, is_remote, until_detour,
@@ -78,6 +80,9 @@ impl Registry {
         let mut admission = settings.admission_plugins.make();
         // First, so that what it refuses is shown to no validating webhook and charged to no quota.
         admission.insert(0, Box::new(settings.capacity));
+        if settings.mesh.is_some() {
+            admission.insert(1, Box::new(mesh::MeshReview));
+        }
         admission.push(Box::new(admission::SimulationWarnings));
         let own_user = User::authenticated("system:apiserver", [User::MASTERS]);
         let (store, unsettled) = (Arc::new(store), Default::default());

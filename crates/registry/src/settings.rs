@@ -9,7 +9,8 @@ use ipnet::{IpAdd, IpNet};
 
 use crate::outward::Isolated;
 use crate::{
-    AdmissionPlugins, Authorities, Authorizer, Capacity, Outward, PodPools, ServiceAddresses, Simulator, Tokens,
+    AdmissionPlugins, Authorities, Authorizer, Capacity, MeshPort, Outward, PodPools, ServiceAddresses, Simulator,
+    Tokens,
 };
 
 #[derive(Clone, Debug)]
@@ -34,6 +35,7 @@ pub struct Settings {
     pub has_controllers: bool,
     pub has_scheduler: bool,
     pub simulator: Option<Arc<dyn Simulator>>,
+    pub mesh: Option<Arc<dyn MeshPort>>,
 }
 
 impl Default for Settings {
@@ -54,6 +56,7 @@ impl Default for Settings {
             has_controllers: false,
             has_scheduler: false,
             simulator: None,
+            mesh: None,
         }
     }
 }

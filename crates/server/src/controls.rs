@@ -1,4 +1,4 @@
-//! Coracle's own routes, under `/coracle/v1/`: the clock, faults and snapshots.
+//! Coracle's own routes, under `/coracle/v1/`: the clock, faults, the mesh and snapshots.
 
 use std::time::Duration;
 
@@ -65,6 +65,11 @@ impl Call<'_> {
                 let missing = || Status::new(Reason::NotFound, format_args!("there is no fault {id:?}"));
                 removed.map(|removed| listed(&removed)).ok_or_else(missing)
             }
+            (&Method::GET, ["mesh"]) => {
+                let off = || Status::new(Reason::NotFound, "this cluster was started without --mesh-listen");
+                let mesh = registry.settings().mesh.as_ref().ok_or_else(off)?;
+                Ok(response::whole(200, "application/json", mesh.report() + "\n"))
+            }
             (&Method::GET, ["snapshot"]) => {
                 self.require_everywhere("list").await?;
                 Ok(response::streamed("application/gzip", self.server.steering.save()))
@@ -74,7 +79,7 @@ impl Call<'_> {
                 let notes = self.server.steering.restore(body.read_within(UPLOAD_BYTES, UPLOAD_TIME).await?).await?;
                 Ok(reply(200, &json!({ "notes": notes })))
             }
-            (_, ["version" | "clock" | "faults" | "snapshot"] | ["faults", _]) => Err(method_not_allowed()),
+            (_, ["version" | "clock" | "faults" | "mesh" | "snapshot"] | ["faults", _]) => Err(method_not_allowed()),
             _ => Ok(response::no_such_page()),
         }
     }

@@ -3,10 +3,9 @@
 use std::io::{Result, Write};
 
 use itertools::Itertools;
-use tabwriter::TabWriter;
 
 use super::tally::{Cluster, Host, Load, Loads, Report};
-use crate::output::{Inert, counted};
+use crate::output::{Inert, counted, table};
 
 /// The resources that have a column each. The rest share one.
 const COLUMNS: [&str; 3] = ["cpu", "memory", "pods"];
@@ -41,19 +40,6 @@ fn headline(Cluster { server, nodes, pods, .. }: &Cluster) -> String {
     let others = others.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
     let (nodes, placed) = (counted(nodes.len(), "node"), counted(pods.placed, "pod"));
     format!("{}: {ready} of {nodes} ready; {placed} placed{}", Inert(server), others.format(""))
-}
-
-/// Writes nothing if there are no rows.
-fn table(out: &mut dyn Write, heading: &str, rows: impl ExactSizeIterator<Item = Vec<String>>) -> Result<()> {
-    if rows.len() == 0 {
-        return Ok(());
-    }
-    let mut aligned = TabWriter::new(out).padding(3);
-    writeln!(aligned, "\n{heading}")?;
-    for row in rows {
-        writeln!(aligned, "{}", row.iter().map(|cell| Inert(if cell.is_empty() { "-" } else { cell })).format("\t"))?;
-    }
-    aligned.flush()
 }
 
 fn state(node: &Host) -> &'static str {

@@ -9,6 +9,7 @@ mod convert;
 mod envtest;
 mod helm;
 mod kubectl;
+mod mesh;
 mod node;
 mod operators;
 mod python;

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use coracle_control::Name;
 use coracle_object::Text;
 use coracle_object::selector::LabelSelector;
 use coracle_store::Header;
 use foldhash::HashMap;
+
+use crate::Name;
 
 /// One label in a namespace, or the whole namespace.
 #[derive(PartialEq, Eq, Hash)]
@@ -20,8 +21,8 @@ impl Shelf {
         Self { namespace: namespace.into(), label: label.map(|(key, value)| (key.into(), value.into())) }
     }
 
-    fn all_of(object: &Header) -> impl Iterator<Item = Self> {
-        object.labels().map(Some).chain([None]).map(|label| Self::new(object.namespace(), label))
+    fn all_of(namespace: &str, object: &Header) -> impl Iterator<Item = Self> {
+        object.labels().map(Some).chain([None]).map(move |label| Self::new(namespace, label))
     }
 }
 
@@ -59,37 +60,42 @@ impl Shelves {
 
 /// Finds the objects that a selector may match.
 #[derive(Default)]
-pub(crate) struct ObjectIndex(Shelves);
+pub struct ObjectIndex(Shelves);
 
 impl ObjectIndex {
-    pub(crate) fn insert(&mut self, object: &Header) {
-        Shelf::all_of(object).for_each(|shelf| self.0.insert(shelf, object.name()));
+    pub fn insert(&mut self, object: &Header) {
+        Shelf::all_of(object.namespace(), object).for_each(|shelf| self.0.insert(shelf, object.name()));
     }
 
-    pub(crate) fn remove(&mut self, object: &Header) {
-        Shelf::all_of(object).for_each(|shelf| self.0.remove(&shelf, object.name()));
+    pub fn remove(&mut self, object: &Header) {
+        Shelf::all_of(object.namespace(), object).for_each(|shelf| self.0.remove(&shelf, object.name()));
+    }
+
+    /// Each that has an object, once.
+    pub fn namespaces(&self) -> impl Iterator<Item = &Text> {
+        self.0.0.keys().filter(|shelf| shelf.label.is_none()).map(|shelf| &shelf.namespace)
     }
 
     /// The names of all that match, and of some that do not.
-    pub(crate) fn candidates(&self, namespace: &str, selector: &LabelSelector) -> impl Iterator<Item = &Text> {
+    pub fn candidates(&self, namespace: &str, selector: &LabelSelector) -> impl Iterator<Item = &Text> {
         self.0.narrowest(namespace, selector).into_iter().flat_map(|shelf| self.0.names(&shelf))
     }
 }
 
 /// Finds the selectors that match an object.
 #[derive(Default)]
-pub(crate) struct SelectorIndex {
+pub struct SelectorIndex {
     shelves: Shelves,
     selectors: HashMap<Name, LabelSelector>,
 }
 
 impl SelectorIndex {
-    pub(crate) fn get(&self, holder: &Name) -> Option<&LabelSelector> {
+    pub fn get(&self, holder: &Name) -> Option<&LabelSelector> {
         self.selectors.get(holder)
     }
 
     /// `None` takes the holder out.
-    pub(crate) fn set(&mut self, holder: &Name, selector: Option<LabelSelector>) {
+    pub fn set(&mut self, holder: &Name, selector: Option<LabelSelector>) {
         if self.selectors.get(holder) == selector.as_ref() {
             return;
         }
@@ -110,9 +116,14 @@ impl SelectorIndex {
     }
 
     /// The holders of those that match.
-    pub(crate) fn matching(&self, object: &Header) -> impl Iterator<Item = Name> {
-        let holders = Shelf::all_of(object).flat_map(|shelf| self.shelves.names(&shelf));
-        holders.map(|name| Name::new(object.namespace(), name)).filter(|holder| {
+    pub fn matching(&self, object: &Header) -> impl Iterator<Item = Name> {
+        self.matching_from(object.namespace(), object)
+    }
+
+    /// Those in `namespace` that would match if the object were there too.
+    pub fn matching_from(&self, namespace: &str, object: &Header) -> impl Iterator<Item = Name> {
+        let holders = Shelf::all_of(namespace, object).flat_map(|shelf| self.shelves.names(&shelf));
+        holders.map(move |name| Name::new(namespace, name)).filter(|holder| {
             self.selectors.get(holder).is_some_and(|selector| selector.matches(|key| object.label(key)))
         })
     }

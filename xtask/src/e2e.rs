@@ -56,7 +56,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 
     // Naming the whole workspace gives each dependency the features that `cargo test --workspace` has already built.
     let mut tests = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    tests.args(["test", "--workspace", "--locked", "--test", "cli", "--", "--ignored"]).args(&options.filter);
+    tests
+        .args(["test", "--workspace", "--locked", "--test", "cli", "--test", "store", "--", "--ignored"])
+        .args(&options.filter);
     // What Cargo told this program about its own package would make build scripts that watch such variables run again.
     for (name, _) in env::vars_os() {
         if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {

@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use coracle_clock::Clock;
 
-use crate::Access;
 use crate::traffic::Traffic;
+use crate::{Access, Etcd};
 
 /// Chooses how a [`Cluster`](crate::Cluster) is to run.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
     pub(crate) data_dir: Option<PathBuf>,
+    pub(crate) etcd: Option<Etcd>,
+    pub(crate) signing_files: Option<[PathBuf; 2]>,
     pub(crate) encryption_provider_config: Option<PathBuf>,
     pub(crate) listen: SocketAddr,
     pub(crate) advertise_address: Option<IpAddr>,
@@ -44,6 +46,8 @@ impl Default for Builder {
     fn default() -> Self {
         Self {
             data_dir: None,
+            etcd: None,
+            signing_files: None,
             encryption_provider_config: None,
             listen: (Ipv4Addr::LOCALHOST, 0).into(),
             advertise_address: None,
@@ -75,17 +79,23 @@ impl Default for Builder {
 }
 
 impl Builder {
-    /// `None` if the nodes are to be left as a snapshot has them.
-    pub(crate) fn numbered_nodes(&self) -> Option<usize> {
-        self.nodes.or(self.snapshot.is_none().then_some(3))
-    }
-
     /// Keeps the cluster in this folder, and takes up the one that is already there.
     pub fn data_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { data_dir: Some(folder.into()), ..self }
     }
 
-    /// Encrypts what the data folder holds, as this `EncryptionConfiguration` says. The file is read at the start.
+    /// Keeps the objects in etcd, and takes up the cluster that is already there, with its nodes as they are unless
+    /// [`Builder::nodes`] is called. A data folder then holds only keys. The clock of such a cluster cannot be moved.
+    pub fn etcd(self, etcd: Etcd) -> Self {
+        Self { etcd: Some(etcd), ..self }
+    }
+
+    /// The certificate authority, in place of one of the cluster's own making. Servers on one etcd need the same.
+    pub fn cluster_signing(self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        Self { signing_files: Some([certificate.into(), key.into()]), ..self }
+    }
+
+    /// Encrypts what the data folder or etcd holds, as this `EncryptionConfiguration` says. The file is read at the start.
     pub fn encryption_provider_config(self, file: impl Into<PathBuf>) -> Self {
         Self { encryption_provider_config: Some(file.into()), ..self }
     }

@@ -12,9 +12,9 @@ use coracle_server::{Aggregator, Nodes};
 use coracle_simulation as simulation;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture, join};
-use tokio::task::JoinSet;
 
 use crate::authority::Authority;
+use crate::duties::Duty;
 use crate::metrics_apis::Sources;
 use crate::{Builder, Error};
 
@@ -24,10 +24,20 @@ struct Component {
     run: fn(&Arc<Registry>, &Setting) -> BoxFuture<'static, ()>,
 }
 
+impl Component {
+    fn duty(&self) -> Duty {
+        if self.names.contains(&"scheduler") { Duty::Scheduler } else { Duty::Controllers }
+    }
+}
+
 /// What a component may need beside the registry.
 pub(crate) struct Setting {
     pub(crate) options: Builder,
     pub(crate) selection: Selection,
+    /// `None` if the numbered nodes are to be left as they are.
+    pub(crate) numbered_nodes: Option<usize>,
+    /// Where this server is reached.
+    pub(crate) address: SocketAddr,
     pub(crate) authority: Arc<Authority>,
     pub(crate) rules: Arc<simulation::Rules>,
     pub(crate) aggregator: Arc<Aggregator>,
@@ -265,6 +275,10 @@ impl Selection {
         self.0.iter().any(|component| component.names.contains(&name))
     }
 
+    pub(crate) fn has_any_of(&self, duty: Duty) -> bool {
+        duty == Duty::Own || self.0.iter().any(|component| component.duty() == duty)
+    }
+
     /// Whether any of what upstream's controller manager does was chosen.
     pub(crate) fn has_controllers(&self) -> bool {
         self.0.iter().any(|component| component.names[0].ends_with("-controller"))
@@ -272,9 +286,12 @@ impl Selection {
 }
 
 /// Makes what a cluster is to have before it counts as ready.
-pub(crate) async fn furnish(registry: &Registry, Setting { options, selection, .. }: &Setting) -> Result<(), Error> {
+pub(crate) async fn furnish(
+    registry: &Registry,
+    Setting { options, selection, numbered_nodes, .. }: &Setting,
+) -> Result<(), Error> {
     let account = selection.has("serviceaccount").then(|| controllers::first_service_account(registry));
-    let nodes = options.numbered_nodes().filter(|_| !options.is_rehearsal).map(async |nodes| {
+    let nodes = numbered_nodes.filter(|_| !options.is_rehearsal).map(async |nodes| {
         tokio::try_join!(simulation::provision(registry, nodes), simulation::provide_storage_class(registry, nodes))
     });
     // Together, so that they share a sync.
@@ -282,24 +299,35 @@ pub(crate) async fn furnish(registry: &Registry, Setting { options, selection, .
     made.transpose().map(drop).map_err(|why| Error::new(format_args!("cannot set up the simulated nodes: {why}")))
 }
 
-pub(crate) fn start(registry: &Arc<Registry>, setting: &Setting) -> JoinSet<()> {
-    let Setting { options, selection, aggregator, .. } = setting;
-    let runs = |component: &&&Component| !options.is_rehearsal || component.names.contains(&"serviceaccount");
+/// What every server runs, leader or not.
+pub(crate) fn everywhere(Setting { options, aggregator, .. }: &Setting) -> Vec<BoxFuture<'static, ()>> {
+    Vec::from_iter((!options.is_rehearsal).then(|| coracle_server::monitor(aggregator.clone()).boxed()))
+}
+
+pub(crate) fn of(duty: Duty, registry: &Arc<Registry>, setting: &Setting) -> Vec<BoxFuture<'static, ()>> {
+    let Setting { options, selection, .. } = setting;
+    let runs = |it: &&&Component| it.duty() == duty && (!options.is_rehearsal || it.names.contains(&"serviceaccount"));
     let mut tasks: Vec<_> = selection.0.iter().filter(runs).map(|it| (it.run)(registry, setting)).collect();
+    if duty != Duty::Own {
+        return tasks;
+    }
     // Upstream's API server does these itself, so they cannot be switched off.
     tasks.extend([
         run(controllers::definitions(registry), registry),
         run(controllers::local_api_services(registry), registry),
-        run(controllers::event_expiry(registry), registry),
+        // etcd expires Events by itself.
+        match registry.store().is_shared() {
+            true => registry.clone().repair_allocations().boxed(),
+            false => run(controllers::event_expiry(registry), registry),
+        },
         run(controllers::dangling_flow_schemas(registry), registry),
     ]);
     if !options.is_rehearsal {
-        tasks.push(coracle_server::monitor(aggregator.clone()).boxed());
         tasks.extend(setting.advertised.map(|at| run(controllers::api_server_endpoints(registry, at), registry)));
         tasks.extend(simulate(registry, setting));
         tasks.extend(setting.mesh.iter().flat_map(|mesh| mesh.controllers(registry)));
     }
-    tasks.into_iter().collect()
+    tasks
 }
 
 /// Simulation stands in for kubelets, so it is not among the controllers that can be switched off.

@@ -97,6 +97,7 @@ impl Cluster {
     /// # }
     /// ```
     pub async fn save_snapshot(&self, file: impl AsRef<Path>) -> Result<(), Error> {
+        self.registry.catch_up().await.map_err(Error::new)?;
         let (pieces, path) = (coracle_snapshot::save(&self.registry), file.as_ref().to_owned());
         let write = move || {
             let mut destination = Destination::new(&path)?;

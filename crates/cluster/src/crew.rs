@@ -8,44 +8,79 @@ use coracle_object::Status;
 use coracle_registry::Registry;
 use coracle_server::Steering;
 use coracle_snapshot::Loaded;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
+use crate::Error;
 use crate::components::{self, Setting};
+use crate::duties::{Duties, Duty};
 
 #[derive(Clone)]
 pub(crate) struct Crew(Arc<Shared>);
 
 struct Shared {
     registry: Arc<Registry>,
-    setting: Setting,
+    setting: Arc<Setting>,
+    /// Only where the store is shared. Otherwise all work is this server's.
+    duties: Option<Duties>,
     tasks: Mutex<JoinSet<()>>,
     /// Held while the clock moves, or a snapshot is restored.
     turn: tokio::sync::Mutex<()>,
 }
 
 impl Crew {
-    pub(crate) fn start(registry: Arc<Registry>, setting: Setting) -> Self {
-        let tasks = Mutex::new(components::start(&registry, &setting));
-        Self(Arc::new(Shared { registry, setting, tasks, turn: Default::default() }))
+    pub(crate) async fn start(registry: Arc<Registry>, setting: Setting, is_restored: bool) -> Result<Self, Error> {
+        let setting = Arc::new(setting);
+        let duties = registry.store().is_shared().then(|| Duties::new(&registry, setting.clone()));
+        match &duties {
+            None => components::furnish(&registry, &setting).await?,
+            Some(duties) if is_restored => duties.vacate().await,
+            Some(_) => {}
+        }
+        let crew =
+            Self(Arc::new(Shared { registry, setting, duties, tasks: Mutex::default(), turn: Default::default() }));
+        match crew.set_to_work().await {
+            Ok(()) => Ok(crew),
+            Err(failure) => {
+                crew.stop().await;
+                Err(failure)
+            }
+        }
+    }
+
+    async fn set_to_work(&self) -> Result<(), Error> {
+        let Shared { registry, setting, duties, .. } = &*self.0;
+        let (mut tasks, mut started) = (JoinSet::from_iter(components::everywhere(setting)), Ok(()));
+        match duties {
+            Some(duties) => started = duties.start(&mut tasks).await,
+            None => tasks.extend(Duty::ALL.into_iter().flat_map(|duty| components::of(duty, registry, setting))),
+        }
+        *self.0.tasks.lock() = tasks;
+        started
+    }
+
+    async fn stand_down(&self) {
+        let mut tasks = std::mem::take(&mut *self.0.tasks.lock());
+        tasks.shutdown().await;
     }
 
     pub(crate) async fn stop(&self) {
-        let mut tasks = std::mem::take(&mut *self.0.tasks.lock());
-        tasks.shutdown().await;
+        self.stand_down().await;
+        OptionFuture::from(self.0.duties.as_ref().map(Duties::resign)).await;
     }
 
     /// Once begun, it runs to its end even if the caller stops waiting.
     pub(crate) async fn install(&self, snapshot: Loaded) -> Result<Vec<String>, Status> {
         let crew = self.clone();
         let installing = tokio::spawn(async move {
-            let Shared { registry, setting, tasks, turn } = &*crew.0;
+            let Shared { registry, duties, turn, .. } = &*crew.0;
             let _turn = turn.lock().await;
-            crew.stop().await;
+            crew.stand_down().await;
             let installed = snapshot.install(registry).await;
-            *tasks.lock() = components::start(registry, setting);
+            OptionFuture::from(duties.as_ref().filter(|_| installed.is_ok()).map(Duties::vacate)).await;
+            crew.set_to_work().await.map_err(Status::internal)?;
             installed
         });
         installing.await.map_err(Status::internal)?

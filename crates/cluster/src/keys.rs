@@ -26,7 +26,9 @@ impl Keys {
     pub(crate) fn kept_in(folder: &Folder) -> Result<Self, Error> {
         if folder.is_new() {
             let token_key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(Error::new)?.serialize_pem();
-            for (file, text) in [(AUTHORITY, Authority::generate()?.to_pem()), (TOKEN_KEY, token_key)] {
+            let made = [(AUTHORITY, Authority::generate()?.to_pem()), (TOKEN_KEY, token_key)];
+            // A folder that has only served beside etcd has keys, and yet no database.
+            for (file, text) in made.into_iter().filter(|(file, _)| !folder.file(file).exists()) {
                 folder.write(file, text.as_bytes()).map_err(|cause| Error::new(folder.unusable(cause)))?;
             }
         }

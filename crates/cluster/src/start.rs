@@ -14,7 +14,7 @@ use coracle_registry::{
 };
 use coracle_server::{Aggregator, Fairness, Nodes, Server, ServingCertificate, Tls};
 use coracle_simulation::{Answers, MAX_NODES, Rules};
-use coracle_store::{Embedded, Encryption, Folder, Memory, Store};
+use coracle_store::Encryption;
 use futures_util::future::OptionFuture;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -23,10 +23,9 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::access::Credentials;
-use crate::components::{self, Selection, Setting};
+use crate::components::{Selection, Setting};
 use crate::crew::Crew;
 use crate::files::{parse, read};
-use crate::keys::Keys;
 use crate::renewal::Certificates;
 use crate::{Builder, Cluster, Error, controls};
 
@@ -57,6 +56,7 @@ impl Builder {
             self.encryption_provider_config.as_deref().map(read_encryption).transpose()?.unwrap_or_default();
         let audit_policy = self.traffic.check()?.filter(|_| !self.is_rehearsal);
         let given_certificate = self.serving_files.as_ref().map(read_certificate).transpose()?;
+        let given_authority = self.signing_files.as_ref().map(crate::given_authority::read).transpose()?;
         let snapshot = OptionFuture::from(self.snapshot.as_deref().map(controls::load)).await.transpose()?;
         let service_ranges: ServiceRanges =
             service_ranges.or_else(|| snapshot.as_ref()?.service_ranges()).unwrap_or_default();
@@ -65,16 +65,17 @@ impl Builder {
         let for_mesh = OptionFuture::from(self.mesh_listen.filter(|_| !self.is_rehearsal).map(listen)).await;
         let (mesh_listener, mesh_address) = for_mesh.transpose()?.unzip();
         let mesh = self.mesh_listen.map(|_| Arc::<Mesh>::default());
-        let (data_dir, is_rehearsal) = (self.data_dir.clone(), self.is_rehearsal);
-        let (keys, store) = tokio::task::spawn_blocking(move || open(data_dir.as_deref(), encryption, is_rehearsal))
-            .await
-            .map_err(Error::new)??;
-        if snapshot.is_some() && store.everything().iter().any(|(_, objects)| objects.count(None) > 0) {
-            let folder = self.data_dir.as_deref().unwrap_or(Path::new("")).display();
-            return Err(Error::new(format_args!("{folder} already holds a cluster, which the snapshot would replace")));
+        let (keys, store) = self.open(encryption).await?;
+        let is_new = store.everything().iter().all(|(_, objects)| objects.count(None) == 0);
+        if snapshot.is_some() && !is_new {
+            let folder = self.data_dir.as_deref().unwrap_or(Path::new("")).display().to_string();
+            let place = self.etcd.as_ref().map_or(folder, |etcd| format!("etcd, under {},", etcd.prefix));
+            return Err(Error::new(format_args!("{place} already holds a cluster, which the snapshot would replace")));
         }
+        // A cluster that is found in etcd may have real nodes, whose pods must not go to simulated ones unasked.
+        let numbered_nodes = self.nodes.or((snapshot.is_none() && (is_new || self.etcd.is_none())).then_some(3));
 
-        let (authority, for_tokens) = (Arc::new(keys.authority), keys.for_tokens);
+        let (authority, for_tokens) = (Arc::new(given_authority.unwrap_or(keys.authority)), keys.for_tokens);
         if let Some(key) = tokens.accounts.key.take().or(for_tokens) {
             tokens.accounts.key = key.into();
         }
@@ -122,6 +123,7 @@ impl Builder {
 
         let audit = self.traffic.open_audit(audit_policy)?;
         let registry = Registry::new(store, self.clock.clone().unwrap_or_else(Clock::running), settings);
+        crate::storage::warn_of_other_authority(&registry, &authority);
         let notes = match snapshot {
             Some(snapshot) => snapshot.install(&registry).await,
             None => registry.bootstrap().await.map(|()| Vec::new()),
@@ -132,6 +134,8 @@ impl Builder {
         let setting = Setting {
             options: self.clone(),
             selection,
+            numbered_nodes,
+            address,
             authority: authority.clone(),
             rules,
             aggregator: aggregator.clone(),
@@ -139,8 +143,7 @@ impl Builder {
             advertised: advertised.map(|host| SocketAddr::new(host, address.port())),
             mesh: mesh.clone(),
         };
-        components::furnish(&registry, &setting).await?;
-        let crew = Crew::start(registry.clone(), setting);
+        let crew = Crew::start(registry.clone(), setting, self.snapshot.is_some()).await?;
         let mesh = OptionFuture::from(mesh.as_ref().map(|mesh| mesh.start(&registry, mesh_listener))).await.transpose();
         let mesh = mesh.map_err(|why| Error::new(format_args!("cannot start the mesh: {why}")))?.unwrap_or_default();
         let machine_clock = self.machine_clock.clone().unwrap_or_else(Clock::running);
@@ -218,15 +221,4 @@ async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), Error>
     };
     let port = listener.local_addr().map_err(refusal)?.port();
     Ok((listener, SocketAddr::new(host, port)))
-}
-
-fn open(data_dir: Option<&Path>, encryption: Encryption, is_rehearsal: bool) -> Result<(Keys, Store), Error> {
-    let folder =
-        data_dir.filter(|path| !is_rehearsal || path.exists()).map(Folder::lock).transpose().map_err(Error::new)?;
-    let Some(folder) = folder.filter(|folder| !is_rehearsal || !folder.is_new()) else {
-        return Ok((Keys::generate()?, Store::open(Memory).map_err(Error::new)?));
-    };
-    let (keys, backend) = (Keys::kept_in(&folder)?, Embedded::open(Arc::new(folder), encryption).map_err(Error::new)?);
-    let store = if is_rehearsal { Store::open(backend.untouched()) } else { Store::open(backend) };
-    Ok((keys, store.map_err(Error::new)?))
 }

@@ -80,7 +80,7 @@ pub(crate) struct Flags {
     authorization_webhook_cache_unauthorized_ttl: Option<Duration>,
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     let duration = coracle_object::duration::parse(text).and_then(|duration| duration.try_into().ok());
     duration.ok_or("expected a duration that is not negative, such as 30s or 1h30m")
 }

@@ -8,7 +8,7 @@ use coracle_cluster::Builder;
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Flags {
-    /// Encrypt Secrets, or other resources, in the data folder as this EncryptionConfiguration says
+    /// Encrypt Secrets, or other resources, in the data folder or etcd, as this EncryptionConfiguration says
     #[arg(long, value_name = "FILE")]
     encryption_provider_config: Option<PathBuf>,
     /// Upstream's flag, known only so that it can be refused with a reason

@@ -9,7 +9,7 @@ use coracle_cluster::{Builder, Cluster};
 use jiff::SignedDuration;
 
 use crate::manifests::{self, Applied};
-use crate::{access, encryption, traffic, warn};
+use crate::{access, encryption, etcd, traffic, warn};
 
 #[derive(clap::Args)]
 pub(crate) struct ClusterFlags {
@@ -17,7 +17,7 @@ pub(crate) struct ClusterFlags {
     #[arg(long, value_name = "DIR")]
     pub(crate) data_dir: Option<PathBuf>,
     /// Keep nothing on disk: the cluster is gone when it stops
-    #[arg(long, conflicts_with = "data_dir")]
+    #[arg(long, conflicts_with_all = ["data_dir", "etcd_servers"])]
     pub(crate) ephemeral: bool,
     #[command(flatten)]
     encryption: encryption::Flags,
@@ -33,7 +33,7 @@ pub(crate) struct ClusterFlags {
     /// Write an administrator's kubeconfig here once the cluster is ready [default for up: in the data folder]
     #[arg(long, value_name = "FILE")]
     pub(crate) kubeconfig: Option<PathBuf>,
-    /// How many simulated nodes to have [default: 3, or those of the snapshot]
+    /// How many simulated nodes to have [default: 3, or those of the snapshot or of the cluster in etcd]
     #[arg(long, value_name = "N")]
     pub(crate) nodes: Option<usize>,
     /// Start with the objects of this snapshot; a data folder must be new
@@ -79,6 +79,12 @@ pub(crate) struct ClusterFlags {
     /// Admission plugins to do without, by upstream's names; may be repeated
     #[arg(long, value_name = "LIST")]
     disable_admission_plugins: Vec<String>,
+    /// The cluster's certificate authority, in place of one of its own making
+    #[arg(long, value_name = "FILE", requires = "cluster_signing_key_file")]
+    cluster_signing_cert_file: Option<PathBuf>,
+    /// That authority's key
+    #[arg(long, value_name = "FILE", requires = "cluster_signing_cert_file")]
+    cluster_signing_key_file: Option<PathBuf>,
     /// Also let in the users of this file, which has lines of token,user,uid,"group,group"
     #[arg(long, value_name = "FILE")]
     token_auth_file: Option<PathBuf>,
@@ -92,6 +98,8 @@ pub(crate) struct ClusterFlags {
     pub(crate) access: access::Flags,
     #[command(flatten)]
     traffic: traffic::Traffic,
+    #[command(flatten)]
+    pub(crate) etcd: etcd::Flags,
 }
 
 pub(crate) fn positive_duration(text: &str) -> Result<Duration, &'static str> {
@@ -122,6 +130,10 @@ impl ClusterFlags {
         builder = self.service_address.iter().fold(builder, |builder, entry| builder.service_address(entry));
         builder = self.encryption.apply_to(builder)?;
         builder = self.traffic.apply_to(builder);
+        builder = self.etcd.chosen().into_iter().fold(builder, Builder::etcd);
+        if let (Some(certificate), Some(key)) = (&self.cluster_signing_cert_file, &self.cluster_signing_key_file) {
+            builder = builder.cluster_signing(certificate, key);
+        }
         builder = data_dir.into_iter().fold(builder, Builder::data_dir);
         builder = self.advertise_address.into_iter().fold(builder, Builder::advertise_address);
         builder = self.mesh_listen.into_iter().fold(builder, Builder::mesh_listen);

@@ -5,6 +5,7 @@ mod clock;
 mod connect;
 mod encryption;
 mod envtest;
+mod etcd;
 mod fault;
 mod flags;
 mod kubeconfig;

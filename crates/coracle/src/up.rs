@@ -88,6 +88,9 @@ fn greet(cluster: &Cluster, options: &ClusterFlags, data_dir: Option<&Path>, kub
     say(format_args!("Kubernetes 1.34 is ready at {}", cluster.url()));
     match (&options.from_snapshot, options.nodes.unwrap_or(3)) {
         (Some(file), _) => say(format_args!("It has the objects of {}.", file.display())),
+        _ if options.nodes.is_none() && options.etcd.chosen().is_some() => {
+            say("It has the nodes that were in etcd, or 3 simulated ones if it is new.");
+        }
         (_, 0) => say("It has no simulated nodes."),
         (_, 1) => say("Its node is simulated: pods become Ready, but no container runs."),
         (_, nodes) => say(format_args!("Its {nodes} nodes are simulated: pods become Ready, but no container runs.")),
@@ -96,6 +99,9 @@ fn greet(cluster: &Cluster, options: &ClusterFlags, data_dir: Option<&Path>, kub
         say(format_args!("Its mesh serves ztunnel at https://{address}"));
     }
     match data_dir {
+        Some(folder) if options.etcd.chosen().is_some() => {
+            say(format_args!("Its objects are kept in etcd, and this server's keys in {}", folder.display()));
+        }
         Some(folder) => say(format_args!("Its data is kept in {}", folder.display())),
         None => say("It keeps no data: all is gone when it stops."),
     }

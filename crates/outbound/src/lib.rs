@@ -13,6 +13,7 @@ use http_body_util::combinators::UnsyncBoxBody;
 use itertools::Itertools;
 pub use pool::{Client, Manner, Role};
 pub use reply::{read_body, stream_body};
+pub use trust::verifier;
 
 pub type Body = UnsyncBoxBody<Bytes, Box<dyn Error + Send + Sync>>;
 

@@ -20,6 +20,14 @@ pub(crate) struct Verifier {
     pub(crate) algorithms: WebPkiSupportedAlgorithms,
 }
 
+/// For a client of another protocol. Without authorities it trusts the system's.
+pub fn verifier(authorities: Option<Vec<CertificateDer<'static>>>) -> Arc<dyn ServerCertVerifier> {
+    #[expect(deprecated, reason = "as in `pool.rs`")]
+    let algorithms = rustls::crypto::ring::default_provider().signature_verification_algorithms;
+    let trusted = authorities.unwrap_or_else(|| rustls_native_certs::load_native_certs().certs);
+    Arc::new(Verifier { trusted: Some(trusted.into()), algorithms })
+}
+
 /// Whatever else is in the text is passed over.
 pub(crate) fn read_bundle(pem: &[u8]) -> Result<Arc<[CertificateDer<'static>]>, CallError> {
     let certificates: Arc<[_]> = CertificateDer::pem_slice_iter(pem).flatten().collect();

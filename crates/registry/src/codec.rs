@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use coracle_api::meta::v1::ObjectMeta;
 use coracle_api::meta::v1::shape::PartialObjectMetadata;
 use coracle_api::{AnyObject, AnyObjectDraft, Shape};
 use coracle_object::protobuf::wire::{self, Reader};
@@ -56,7 +57,7 @@ impl Served {
     }
 
     /// The stored form of `object`, whose resourceVersion this clears.
-    pub(crate) fn encode(&self, object: &mut Map) -> Object {
+    pub fn encode(&self, object: &mut Map) -> Object {
         self.encode_as(object, true)
     }
 
@@ -65,24 +66,11 @@ impl Served {
         AnyObjectDraft::over(object).metadata().resource_version().clear();
         let (metadata, fields) = (AnyObject::of(object).metadata(), self.rules.select(object));
         let node = self.selectable.iter().zip(&fields).find(|(name, _)| **name == "spec.nodeName" && !self.is_custom());
-        let owners = metadata.owner_references().iter().map(|owner| Owner {
-            api_version: *owner.api_version(),
-            kind: *owner.kind(),
-            name: *owner.name(),
-            uid: *owner.uid(),
-            is_controller: owner.controller() == Some(true),
-            blocks_deletion: owner.block_owner_deletion() == Some(true),
-        });
         let header = Header::new(&HeaderParts {
-            namespace: *metadata.namespace(),
-            name: *metadata.name(),
-            uid: *metadata.uid(),
             node: node.map_or("", |(_, node)| node),
-            labels: metadata.labels().iter().map(|(key, value)| (key, *value)).collect(),
-            owners: owners.collect(),
             fields: fields.iter().map(Text::as_str).collect(),
             fields_stamp: if is_exact { self.fields_stamp } else { !self.fields_stamp },
-            is_being_deleted: metadata.is_being_deleted(),
+            ..header_parts(metadata)
         });
         let body = self.hub().message().map_or_else(|| custom::pack(object), |record| protobuf::to_vec(object, record));
         Object::new(self.collection, header, &body)
@@ -116,6 +104,27 @@ impl Served {
     /// An object of the stored version, in this one.
     pub(crate) fn as_served(&self, object: &Map) -> Map {
         self.conversion.as_ref().map_or_else(|| object.clone(), |conversion| (conversion.from_stored)(object))
+    }
+}
+
+/// As much of a header as is the same for every kind.
+pub(crate) fn header_parts(metadata: ObjectMeta<'_>) -> HeaderParts<'_> {
+    let owners = metadata.owner_references().iter().map(|owner| Owner {
+        api_version: *owner.api_version(),
+        kind: *owner.kind(),
+        name: *owner.name(),
+        uid: *owner.uid(),
+        is_controller: owner.controller() == Some(true),
+        blocks_deletion: owner.block_owner_deletion() == Some(true),
+    });
+    HeaderParts {
+        namespace: *metadata.namespace(),
+        name: *metadata.name(),
+        uid: *metadata.uid(),
+        labels: metadata.labels().iter().map(|(key, value)| (key, *value)).collect(),
+        owners: owners.collect(),
+        is_being_deleted: metadata.is_being_deleted(),
+        ..HeaderParts::default()
     }
 }
 

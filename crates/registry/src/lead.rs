@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use coracle_object::Status;
-use coracle_store::{CollectionId, Header, HeaderParts, Object, Write};
+use coracle_store::{CollectionId, Object, Write};
 
 use crate::Registry;
+use crate::shared::note;
 
 /// Part of the data format: one object, whose body is the milliseconds as 64 bits, little end first.
 const COLLECTION: &str = "coracle/clock";
@@ -21,6 +22,7 @@ impl Registry {
         if lead > LONGEST_LEAD {
             return Err(Status::bad_request("the clock can be at most 100 years ahead of the machine's"));
         }
+        self.allow_lead(lead)?;
         if let Some(record) = self.lead_record(lead).filter(|_| !by.is_zero()) {
             let write = match self.store.get(record.collection(), "", NAME) {
                 Some(stored) => Write::Replace(record, stored.revision()),
@@ -32,6 +34,13 @@ impl Registry {
         Ok(())
     }
 
+    pub(crate) fn allow_lead(&self, lead: Duration) -> Result<(), Status> {
+        if self.store.is_shared() && !lead.is_zero() {
+            return Err(Status::bad_request("a clock on etcd cannot be ahead, since other servers' would not follow"));
+        }
+        Ok(())
+    }
+
     pub(crate) fn resume_clock(&self) {
         let stored = self.store.get(self.lead_collection(), "", NAME);
         if let Some(milliseconds) = stored.and_then(|stored| stored.body().try_into().ok()) {
@@ -39,14 +48,13 @@ impl Registry {
         }
     }
 
-    pub(crate) fn lead_collection(&self) -> CollectionId {
+    fn lead_collection(&self) -> CollectionId {
         self.store.collection(COLLECTION)
     }
 
     /// A clock that has never been moved needs none.
     pub(crate) fn lead_record(&self, lead: Duration) -> Option<Object> {
         let milliseconds = u64::try_from(lead.as_millis()).ok().filter(|count| *count > 0)?;
-        let header = Header::new(&HeaderParts { name: NAME, ..HeaderParts::default() });
-        Some(Object::new(self.lead_collection(), header, &milliseconds.to_le_bytes()))
+        Some(note(self.lead_collection(), NAME, &milliseconds.to_le_bytes()))
     }
 }

@@ -21,6 +21,7 @@ mod read;
 mod recent;
 mod request;
 mod settings;
+mod shared;
 mod simulator;
 mod tokens;
 mod transfer;
@@ -50,6 +51,7 @@ pub use pod_ranges::{FreeRanges, PodPools, PodRanges};
 pub use read::{Event, EventType, Filter, Freshness, ListOptions, Listing, WatchStart, Watching};
 pub use request::{FieldValidation, Reply, Request, Stated};
 pub use settings::{ServiceRanges, Settings};
+pub use shared::{MASTER_LEASES, RANGES, encode_custom, note, write_custom_json};
 pub use simulator::{Log, Simulator, Usage};
 pub use tokens::{
     AccountIssuer, Bearer, BootstrapToken, OutsideIssuer, StaticTokens, TokenError, TokenFileError, Tokens,
@@ -82,6 +84,9 @@ impl Registry {
         admission.insert(0, Box::new(settings.capacity));
         if settings.mesh.is_some() {
             admission.insert(1, Box::new(mesh::MeshReview));
+        }
+        if store.is_shared() {
+            admission.insert(0, Box::new(admission::ReadableRules));
         }
         admission.push(Box::new(admission::SimulationWarnings));
         let own_user = User::authenticated("system:apiserver", [User::MASTERS]);

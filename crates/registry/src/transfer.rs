@@ -14,28 +14,32 @@ use coracle_store::{CollectionId, Header, Memory, Object, Store, Write};
 
 use crate::codec::unreadable;
 use crate::custom::Body;
+use crate::shared::NOTES;
 use crate::{Registry, Served, Settings};
 
 impl Registry {
     /// Every object as of one revision, in the version that it is stored in. Built-in kinds come first.
     pub fn export(&self) -> impl Iterator<Item = Result<Vec<u8>, Status>> + Send + use<> {
-        let (built_in, not_objects) = (self.built_in.clone(), self.lead_collection());
-        let mut all = self.store.everything();
-        all.retain(|(collection, _)| *collection != not_objects);
+        let (built_in, mut all) = (self.built_in.clone(), self.store.everything());
+        all.retain(|(collection, _)| !self.store.name_of(*collection).starts_with(NOTES));
         all.sort_by_key(|(collection, _)| built_in.by_collection(*collection).is_none());
         let objects = all.into_iter().flat_map(|(_, snapshot)| snapshot.iter(None).cloned().collect::<Vec<_>>());
-        objects.map(move |object| {
+        // A snapshot that lacked an object would pass for whole.
+        let gap = self.require_all_readable().err();
+        gap.map(Err).into_iter().chain(objects.map(move |object| {
             let (type_, mut out) = (built_in.by_collection(object.collection()).map(|it| &it.type_), Vec::new());
             let written = match type_.and_then(|type_| Some((type_.message()?, type_.meta()))) {
                 Some((record, meta)) => json::transcode(object.body(), record, Some(meta), &mut out),
                 None => Body::read(object.body()).and_then(|body| body.write_json(&mut out)),
             };
             written.map(|()| out).map_err(|cause| unreadable(&object, cause))
-        })
+        }))
     }
 
     /// Puts `staged` in the place of all that is stored, and the clock `lead` ahead. No controller may be running.
     pub async fn replace_with(&self, staged: Staged, lead: Duration) -> Result<(), Status> {
+        self.allow_lead(lead)?;
+        self.require_all_readable()?;
         let Staged { scratch, objects } = staged;
         let moved = objects.into_values().map(|object| {
             let name = scratch.store.name_of(object.collection());

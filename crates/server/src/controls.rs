@@ -72,6 +72,7 @@ impl Call<'_> {
             }
             (&Method::GET, ["snapshot"]) => {
                 self.require_everywhere("list").await?;
+                self.require_current()?;
                 Ok(response::streamed("application/gzip", self.server.steering.save()))
             }
             (&Method::PUT, ["snapshot"]) => {

@@ -36,6 +36,8 @@ pub(crate) struct Arrival<'a> {
     /// Decoded.
     pub(crate) path: &'a str,
     pub(crate) route: &'a Route<'a>,
+    /// Why the store may be behind what the request needs.
+    pub(crate) lag: Option<&'a Status>,
 }
 
 /// A request that has been authenticated and authorized.
@@ -47,6 +49,7 @@ pub(crate) struct Call<'a> {
     pub(crate) route: &'a Route<'a>,
     pub(crate) user: &'a User,
     pub(crate) trail: Option<&'a Trail>,
+    lag: Option<&'a Status>,
 }
 
 impl Server {
@@ -72,9 +75,12 @@ impl Server {
         let (query, mut body) = (Query::parse(head.uri.query().unwrap_or_default()), RequestBody::new(body));
         let path = percent_encoding::percent_decode_str(head.uri.path()).decode_utf8_lossy();
         let route = Route::of(&head.method, &path, &query);
-        let arrival = Arrival { id: &id, peer: &peer, head: &head, query: &query, path: &path, route: &route };
+        let arrival =
+            Arrival { id: &id, peer: &peer, head: &head, query: &query, path: &path, route: &route, lag: None };
 
         let mut meter = self.requests.begin(&arrival, &self.registry.catalog());
+        let lag = self.catch_up(&route, &query).await;
+        let arrival = Arrival { lag: lag.as_ref(), ..arrival };
         let sender = self.authenticate(&peer, &head.headers, &path).await;
         let warning = sender.as_ref().ok().and_then(|sender| sender.warning).map(String::from);
         let trail = self.audit.as_ref().and_then(|audit| audit.begin(&arrival, sender.as_deref().ok()));
@@ -100,14 +106,14 @@ impl Server {
         trail: Option<&Trail>,
         body: &mut RequestBody,
     ) -> Result<Response, Status> {
-        let Arrival { id, head, query, route, .. } = *arrival;
+        let Arrival { id, head, query, route, lag, .. } = *arrival;
         let impersonated = self.impersonated(sender, &head.headers).await?;
         trail.zip(impersonated.as_ref()).inspect(|(trail, user)| trail.impersonates(user));
         let user = impersonated.as_ref().unwrap_or(sender);
         let work = pin!(async {
             let served = async {
                 self.authorize(user, route, trail).await?;
-                let call = Call { server: self, id, head, query, route, user, trail };
+                let call = Call { server: self, id, head, query, route, user, trail, lag };
                 match self.faults.as_ref().map(|faults| faults.list()).filter(|faults| !faults.is_empty()) {
                     Some(faults) => Box::pin(call.dispatch_under(&faults, arrival, body)).await,
                     None => call.dispatch(arrival, body).await,
@@ -160,6 +166,11 @@ impl Call<'_> {
             }
             _ => Ok(response::no_such_page()),
         }
+    }
+
+    /// For whatever shows or changes stored objects.
+    pub(crate) fn require_current(&self) -> Result<(), Status> {
+        self.lag.cloned().map_or(Ok(()), Err)
     }
 
     pub(crate) fn only_get(&self) -> Result<(), Status> {

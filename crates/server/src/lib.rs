@@ -7,6 +7,7 @@ mod authenticate;
 mod body;
 mod connection;
 mod controls;
+mod currency;
 mod deadline;
 mod discovery;
 mod entity_tag;

@@ -34,6 +34,11 @@ impl Object {
         Self { revision, ..self }
     }
 
+    /// See [`Object::is_stale`].
+    pub fn with_staleness(self, is_stale: bool) -> Self {
+        Self { is_stale, ..self }
+    }
+
     /// For an object that was made for another store.
     pub fn moved_to(self, collection: CollectionId) -> Self {
         Self { collection, ..self }

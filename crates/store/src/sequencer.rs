@@ -27,6 +27,11 @@ pub enum WriteError {
     Conflict,
     #[error("the write could not be saved: {0}")]
     Backend(BackendError),
+    /// It may have been stored all the same, or may yet be.
+    #[error(transparent)]
+    Remote(BackendError),
+    #[error("the writer's lease has gone")]
+    Fenced,
     #[error("the store has closed")]
     Closed,
 }

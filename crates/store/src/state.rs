@@ -1,7 +1,7 @@
 //! All that has been published: objects, indexes, history and who is watching.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use coracle_object::Text;
@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use crate::history::History;
 use crate::snapshot::Objects;
 use crate::watch::{Audience, Watchers};
-use crate::{Census, Change, CollectionId, Object, Revision, Snapshot, WatchEnded};
+use crate::{BackendError, Census, Change, CollectionId, Object, Place, Revision, Snapshot, WatchEnded};
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -22,6 +22,8 @@ pub(crate) struct State {
     pub(crate) by_owner: Index,
     /// Those who watch every collection.
     pub(crate) everywhere: Audience,
+    /// Only a shared store has any.
+    pub(crate) unreadable: BTreeMap<Place, BackendError>,
     pub(crate) is_closed: bool,
     pub(crate) has_last_sync_failed: bool,
 }
@@ -39,7 +41,7 @@ pub(crate) struct Collection {
 
 impl State {
     pub(crate) fn collection_named(&mut self, name: &str) -> CollectionId {
-        self.ids.get(name).copied().unwrap_or_else(|| {
+        self.id_of(name).unwrap_or_else(|| {
             let id = CollectionId(self.collections.len() as u32);
             self.ids.insert(name.into(), id);
             self.collections.push(Collection {
@@ -54,6 +56,14 @@ impl State {
             });
             id
         })
+    }
+
+    pub(crate) fn id_of(&self, name: &str) -> Option<CollectionId> {
+        self.ids.get(name).copied()
+    }
+
+    pub(crate) fn object_at(&self, place: &Place) -> Option<Arc<Object>> {
+        self.collection(place.collection).objects.get(&place.namespace, &place.name).cloned()
     }
 
     pub(crate) fn ids(&self) -> impl Iterator<Item = CollectionId> + use<> {
@@ -94,6 +104,13 @@ impl State {
         objects.iter().for_each(|object| self.replace(object.collection(), None, Some(object)));
         self.open_at(revision);
         self.end_watches(WatchEnded::Lagged);
+    }
+
+    /// Something has happened to one collection that no change can tell of, so whoever follows it has to start over.
+    pub(crate) fn break_off(&mut self, id: CollectionId, revision: Revision) {
+        self.collection_mut(id).history = History::starting_at(revision);
+        self.collection(id).watchers.end(WatchEnded::Lagged);
+        self.everywhere.end(WatchEnded::Lagged);
     }
 
     /// Makes a durable change visible, to reads and watches at once.

@@ -6,11 +6,12 @@ use coracle_clock::Clock;
 use parking_lot::{Mutex, RwLock};
 
 use crate::sequencer::{self, Queue};
+use crate::snapshot::Objects;
 use crate::state::State;
 use crate::watch::Inbox;
 use crate::{
-    Backend, BackendError, Census, Change, CollectionId, Delivery, Object, Revision, Snapshot, Topic, Watch, Write,
-    WriteError,
+    Backend, BackendError, Census, Change, CollectionId, Delivery, Fence, Mirror, Object, Remote, Revision, Snapshot,
+    Topic, Watch, Write, WriteError,
 };
 
 /// The changes since some revision are no longer known.
@@ -26,6 +27,8 @@ pub struct Store {
     state: Arc<RwLock<State>>,
     queue: Arc<Queue>,
     sequencer: Mutex<Option<JoinHandle<()>>>,
+    /// If there is one, there is no sequencer.
+    remote: Option<Box<dyn Remote>>,
     /// Snapshots that someone is paging through, newest last. They outlast the history that could rebuild them.
     pinned: Mutex<VecDeque<(CollectionId, Snapshot)>>,
 }
@@ -51,7 +54,54 @@ impl Store {
         let sequencer = thread::Builder::new().name("sequencer".into());
         let sequencer = sequencer.spawn(move || sequencer::run(&own_queue, &own_state, Box::new(backend)));
         let sequencer = sequencer.map_err(|error| BackendError(format!("cannot start a thread: {error}")))?;
-        Ok(Self { state, queue, sequencer: Mutex::new(Some(sequencer)), pinned: Mutex::default() })
+        Ok(Self { state, queue, sequencer: Mutex::new(Some(sequencer)), remote: None, pinned: Mutex::default() })
+    }
+
+    /// A store that shows what `remote` puts in `mirror`, and hands it every write.
+    pub fn shared(mirror: Mirror, remote: impl Remote + 'static) -> Self {
+        let (queue, sequencer, pinned) = Default::default();
+        Self { state: mirror.0, queue, sequencer, remote: Some(Box::new(remote)), pinned }
+    }
+
+    /// A store in memory that starts with what this one has now.
+    pub fn copy(&self) -> Result<Self, BackendError> {
+        let (copy, all) = (Self::open(crate::Memory)?, self.everything());
+        let objects = all.iter().flat_map(|(id, snapshot)| {
+            let id = copy.collection(&self.name_of(*id));
+            snapshot.iter(None).map(move |it| Object::new(id, (***it).clone(), it.body()).with_revision(it.revision()))
+        });
+        let objects = Vec::from_iter(objects.map(Arc::new));
+        copy.state.write().begin_again(&objects, self.revision());
+        Ok(copy)
+    }
+
+    /// Whether others write to it too, so that it may be behind.
+    pub fn is_shared(&self) -> bool {
+        self.remote.is_some()
+    }
+
+    /// See [`Remote::catch_up`].
+    pub async fn catch_up(&self) -> Result<(), BackendError> {
+        let Some(remote) = &self.remote else { return Ok(()) };
+        remote.catch_up().await
+    }
+
+    /// Why a value cannot be read, if there is such a one there. `None` stands for any namespace, or any name.
+    pub fn unreadable(&self, id: CollectionId, namespace: Option<&str>, name: Option<&str>) -> Option<BackendError> {
+        let state = self.is_shared().then(|| self.state.read())?;
+        let fits = |wanted: Option<&str>, found: &str| wanted.is_none_or(|wanted| wanted == found);
+        let from = crate::Place::new(id, namespace.unwrap_or_default(), namespace.and(name).unwrap_or_default());
+        let near = state.unreadable.range(from..);
+        let mut near = near.take_while(|(place, _)| place.collection == id && fits(namespace, &place.namespace));
+        near.find(|(place, _)| fits(name, &place.name)).map(|(_, why)| why.clone())
+    }
+
+    pub fn unreadable_collections(&self) -> Vec<CollectionId> {
+        if !self.is_shared() || self.state.read().unreadable.is_empty() {
+            return Vec::new();
+        }
+        let all = self.state.read().ids();
+        all.filter(|id| self.unreadable(*id, None, None).is_some()).collect()
     }
 
     /// The collection of this name, which starts empty if it is new.
@@ -74,7 +124,7 @@ impl Store {
 
     pub fn is_writable(&self) -> bool {
         let state = self.state.read();
-        !state.is_closed && !state.has_last_sync_failed
+        !state.is_closed && !state.has_last_sync_failed && self.remote.as_ref().is_none_or(|it| it.is_reachable())
     }
 
     pub fn get(&self, collection: CollectionId, namespace: &str, name: &str) -> Option<Arc<Object>> {
@@ -108,6 +158,16 @@ impl Store {
         };
         later.iter().rev().for_each(|change| objects.replace(change.new.as_ref(), change.old.as_ref()));
         Ok(Snapshot { revision, objects })
+    }
+
+    /// The same from a remote, whose memory may be longer.
+    pub async fn recall(&self, collection: CollectionId, revision: Revision) -> Result<Option<Snapshot>, BackendError> {
+        let Some(remote) = &self.remote else { return Ok(None) };
+        Ok(remote.recall(collection, revision).await?.map(|recalled| {
+            let mut objects = Objects::default();
+            recalled.into_iter().for_each(|object| objects.replace(None, Some(&Arc::new(object))));
+            Snapshot { revision, objects }
+        }))
     }
 
     /// The changes to a collection after `revision`, in order.
@@ -149,12 +209,18 @@ impl Store {
     ///
     /// Writes that are awaited together share a sync. They are no transaction: each succeeds or fails alone.
     pub async fn write(&self, write: Write) -> Result<Change, WriteError> {
-        self.queue.submit(write).await
+        match &self.remote {
+            None => self.queue.submit(write).await,
+            Some(remote) => remote.write(write, Fence::current()).await,
+        }
     }
 
     /// Leaves the store with just `objects`, at new revisions, or else as it was. Every watch ends as one that lagged.
     pub async fn replace_all(&self, objects: Vec<Object>) -> Result<(), WriteError> {
-        self.queue.submit_replacement(objects).await?;
+        match &self.remote {
+            None => self.queue.submit_replacement(objects).await?,
+            Some(remote) => remote.replace_all(objects).await?,
+        }
         self.pinned.lock().clear();
         Ok(())
     }
@@ -191,6 +257,7 @@ impl Store {
     /// Finishes the writes that are queued, lets go of the backend and ends every watch. Reads go on working.
     pub fn close(&self) {
         self.queue.close();
+        self.remote.iter().for_each(|remote| remote.close());
         if let Some(sequencer) = self.sequencer.lock().take() {
             // A panic there has already been printed, and has failed the writes that it touched.
             let _ = sequencer.join();

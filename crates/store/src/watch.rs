@@ -186,9 +186,17 @@ impl Watchers {
         }
     }
 
+    fn audiences(&self) -> impl Iterator<Item = &Audience> {
+        [&self.of_all, &self.by_namespace, &self.by_name, &self.by_node].into_iter().flat_map(HashMap::values)
+    }
+
     pub(crate) fn end(&self, why: WatchEnded) {
-        let all = [&self.of_all, &self.by_namespace, &self.by_name, &self.by_node];
-        all.into_iter().flat_map(HashMap::values).for_each(|audience| audience.end(why));
+        self.audiences().for_each(|audience| audience.end(why));
+    }
+
+    pub(crate) fn dismiss_clients(&self) {
+        let inboxes = self.audiences().flat_map(|audience| audience.0.values());
+        inboxes.filter(|inbox| inbox.clock.is_none()).for_each(|inbox| inbox.end(WatchEnded::Closed));
     }
 }
 

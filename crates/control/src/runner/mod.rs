@@ -6,7 +6,7 @@ use coracle_clock::Busy;
 use coracle_object::{Reason, Status};
 use coracle_policy::User;
 use coracle_registry::{Progress, Registry, WITHHELD, until_detour};
-use coracle_store::{CollectionId, Watch, WatchEnded};
+use coracle_store::{CollectionId, Fence, Watch, WatchEnded};
 use foldhash::HashMap;
 use futures_util::future::{BoxFuture, OptionFuture, join_all};
 use futures_util::stream::FuturesUnordered;
@@ -174,8 +174,18 @@ impl<C: Controller> Runner<C> {
                 Some(Err(WatchEnded::Closed)) => return,
                 None => {}
             }
-            self.round().await;
+            if self.registry.has_unreadable(&self.followed) {
+                self.stand_still().await;
+            } else {
+                self.round().await;
+            }
         }
+    }
+
+    /// It would take an object that cannot be read for absent. The store ends the watch when one is mended or removed.
+    async fn stand_still(&mut self) {
+        self.busy = None;
+        while self.changes.next().await.is_ok() {}
     }
 
     fn start_over(&mut self) {
@@ -265,7 +275,7 @@ impl<C: Controller> Runner<C> {
     }
 
     fn spawn(&mut self, key: Option<C::Key>, detour: impl Future<Output = Outcomes> + Send + 'static) {
-        self.waiting.spawn(async { (key, AssertUnwindSafe(detour).catch_unwind().await.ok()) });
+        self.waiting.spawn(Fence::inherit(async { (key, AssertUnwindSafe(detour).catch_unwind().await.ok()) }));
     }
 
     fn take_back(&mut self, ended: Result<Ended<C::Key>, JoinError>) {

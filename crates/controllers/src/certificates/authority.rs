@@ -6,7 +6,7 @@ use coracle_object::names::Flaw;
 use itertools::Itertools;
 use jiff::Timestamp;
 use ring::rand::SystemRandom;
-use ring::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
+use ring::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, RSA_PKCS1_SHA256, RsaKeyPair};
 use x509_parser::extensions::ParsedExtension;
 use yasna::models::ObjectIdentifier;
 use yasna::{DERWriter, DERWriterSeq, Tag, construct_der, tags};
@@ -14,6 +14,7 @@ use yasna::{DERWriter, DERWriterSeq, Tag, construct_der, tags};
 use super::request::Asked;
 
 const ECDSA_WITH_SHA256: &[u64] = &[1, 2, 840, 10045, 4, 3, 2];
+const RSA_WITH_SHA256: &[u64] = &[1, 2, 840, 113_549, 1, 1, 11];
 const EMPTY_SUBJECT: &[u8] = &[0x30, 0];
 
 /// The usages that are bits of the key usage extension, in their order.
@@ -53,7 +54,7 @@ enum Extension {
     Purposes = 37,
 }
 
-/// A certificate authority with a P-256 key. It is not read until something is to be signed.
+/// A certificate authority with a P-256 or RSA key. It is not read until something is to be signed.
 #[derive(Clone)]
 pub struct Authority {
     pub certificate_pem: String,
@@ -67,8 +68,7 @@ impl Authority {
         const UNUSABLE: &str = "the cluster's authority cannot sign";
         let (_, own) = x509_parser::pem::parse_x509_pem(self.certificate_pem.as_bytes()).map_err(|_| UNUSABLE)?;
         let (own, random) = (own.parse_x509().map_err(|_| UNUSABLE)?, SystemRandom::new());
-        let key =
-            EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_ASN1_SIGNING, &self.key, &random).map_err(|_| UNUSABLE)?;
+        let key = Key::read(&self.key, &random).ok_or(UNUSABLE)?;
         let serial: [u8; 16] = ring::rand::generate(&random).map_err(|_| UNUSABLE)?.expose();
         let end = Timestamp::from_second(own.validity().not_after.timestamp()).map_or(end, |last| last.min(end));
         coracle_object::names::ensure(start < end, "the cluster's authority has expired")?;
@@ -80,18 +80,18 @@ impl Authority {
         let signed = sequence(|fields| {
             fields.next().write_tagged(Tag::context(0), |version| version.write_u8(2));
             fields.next().write_bigint_bytes(&serial, true);
-            write_algorithm(fields.next());
+            key.write_algorithm(fields.next());
             fields.next().write_der(own.subject().as_raw());
             fields.next().write_sequence(|times| [start, end].into_iter().for_each(|it| write_time(times.next(), it)));
             fields.next().write_der(&asked.subject);
             fields.next().write_der(&asked.public_key);
             fields.next().write_tagged(Tag::context(3), |all| all.write_der(&extensions(asked, usages, key_id)));
         });
-        let signature = key.sign(&random, &signed).map_err(|_| UNUSABLE)?;
+        let signature = key.sign(&random, &signed).ok_or(UNUSABLE)?;
         let certificate = sequence(|fields| {
             fields.next().write_der(&signed);
-            write_algorithm(fields.next());
-            fields.next().write_bitvec_bytes(signature.as_ref(), signature.as_ref().len() * 8);
+            key.write_algorithm(fields.next());
+            fields.next().write_bitvec_bytes(&signature, signature.len() * 8);
         });
         let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
         Ok(pem::encode_config(&pem::Pem::new("CERTIFICATE", certificate), config))
@@ -102,8 +102,38 @@ fn sequence(fill: impl FnOnce(&mut DERWriterSeq<'_>)) -> Vec<u8> {
     construct_der(|writer| writer.write_sequence(fill))
 }
 
-fn write_algorithm(writer: DERWriter<'_>) {
-    writer.write_sequence(|fields| fields.next().write_oid(&ObjectIdentifier::from_slice(ECDSA_WITH_SHA256)));
+enum Key {
+    Elliptic(Box<EcdsaKeyPair>),
+    Rsa(Box<RsaKeyPair>),
+}
+
+impl Key {
+    fn read(pkcs8: &[u8], random: &SystemRandom) -> Option<Self> {
+        match EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_ASN1_SIGNING, pkcs8, random) {
+            Ok(key) => Some(Self::Elliptic(key.into())),
+            Err(_) => RsaKeyPair::from_pkcs8(pkcs8).ok().map(|key| Self::Rsa(key.into())),
+        }
+    }
+
+    fn write_algorithm(&self, writer: DERWriter<'_>) {
+        writer.write_sequence(|fields| match self {
+            Self::Elliptic(_) => fields.next().write_oid(&ObjectIdentifier::from_slice(ECDSA_WITH_SHA256)),
+            Self::Rsa(_) => {
+                fields.next().write_oid(&ObjectIdentifier::from_slice(RSA_WITH_SHA256));
+                fields.next().write_null();
+            }
+        });
+    }
+
+    fn sign(&self, random: &SystemRandom, message: &[u8]) -> Option<Vec<u8>> {
+        match self {
+            Self::Elliptic(key) => key.sign(random, message).ok().map(|signature| signature.as_ref().into()),
+            Self::Rsa(key) => {
+                let mut signature = vec![0; key.public().modulus_len()];
+                key.sign(&RSA_PKCS1_SHA256, random, message, &mut signature).ok().map(|()| signature)
+            }
+        }
+    }
 }
 
 fn write_time(writer: DERWriter<'_>, time: Timestamp) {

@@ -1,6 +1,7 @@
 //! Keeps each ResourceQuota's status true. Admission raises what is used as it lets writes in; only this lowers it.
 
 mod plan;
+mod promises;
 mod tally;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,7 +9,7 @@ use std::sync::Arc;
 
 use coracle_api::apiextensions::v1::shape::CustomResourceDefinition;
 use coracle_api::core::v1::shape::ResourceQuota;
-use coracle_control::{Controller, Identity, Name, Plan, Queue};
+use coracle_control::{Action, Controller, Identity, Name, Notice, Outcome, Plan, Queue};
 use coracle_object::Text;
 use coracle_policy::quota::Counted;
 use coracle_registry::{Objects, Registry, Served, Stored};
@@ -17,6 +18,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use self::plan::Count;
+use self::promises::Promises;
 use self::tally::Tally;
 
 pub fn resource_quotas(registry: &Arc<Registry>) -> impl Controller + use<> {
@@ -45,6 +47,8 @@ struct Household {
     /// The collections that each one counts.
     quotas: BTreeMap<Text, Vec<CollectionId>>,
     tallies: HashMap<CollectionId, Tally>,
+    /// By quota and then by resource.
+    promises: HashMap<Text, HashMap<Text, Promises>>,
 }
 
 impl Quotas {
@@ -61,11 +65,12 @@ impl Quotas {
 
         let collections = resources.iter().map(|(served, _)| served.collection);
         self.followed.extend(collections.clone().chain([self.definitions]));
-        let Household { quotas, tallies } = self.namespaces.entry(name.namespace.clone()).or_default();
+        let Household { quotas, tallies, promises } = self.namespaces.entry(name.namespace.clone()).or_default();
         match quota {
             Some(_) => quotas.insert(name.name.clone(), collections.collect()),
             None => quotas.remove(&name.name),
         };
+        promises.retain(|name, _| quotas.contains_key(name));
         tallies.retain(|collection, _| quotas.values().any(|counted| counted.contains(collection)));
         if quotas.is_empty() {
             self.namespaces.remove(&name.namespace);
@@ -137,6 +142,21 @@ impl Controller for Quotas {
             let (total, falls_at) = tally.at(now);
             counts.push(Count { counted, total, falls_at, coming: coming.collect() });
         }
-        plan::plan(quota.view(), &counts, now)
+        let is_shared = self.registry.store().is_shared();
+        let elsewhere = is_shared.then(|| household.promises.entry(name.name.clone()).or_default());
+        plan::plan(quota.view(), &counts, elsewhere, now)
+    }
+
+    /// What this controller writes is no promise.
+    fn finished(&mut self, name: &Name, outcomes: &[(Action, Outcome)], _: &mut Queue<Name>) -> Vec<Notice> {
+        let promises = self.namespaces.get_mut(&name.namespace).and_then(|it| it.promises.get_mut(&name.name));
+        if let (Some(promises), [(_, Ok(Some(written)))]) = (promises, outcomes)
+            && let Some(written) = self.quotas.cast(written)
+        {
+            for (resource, promises) in promises {
+                promises.shown = written.view().status().used().get(resource).map(|used| *used).unwrap_or_default();
+            }
+        }
+        Vec::new()
     }
 }

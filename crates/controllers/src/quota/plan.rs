@@ -2,9 +2,12 @@ use std::sync::Arc;
 
 use coracle_api::core::v1::ResourceQuota;
 use coracle_control::{Action, Plan};
-use coracle_object::Quantity;
+use coracle_object::{Quantity, Text};
 use coracle_policy::quota::{Counted, Demand, Total};
+use foldhash::HashMap;
 use jiff::Timestamp;
+
+use super::promises::Promises;
 
 /// A write that fails after it was charged changes nothing in the store, so only another look finds that it has.
 const UNSETTLED_SECONDS: i64 = 1;
@@ -18,7 +21,13 @@ pub(super) struct Count {
     pub(super) coming: Vec<Arc<Demand>>,
 }
 
-pub(super) fn plan(quota: ResourceQuota<'_>, counts: &[Count], now: Timestamp) -> Plan {
+/// `elsewhere` is kept for a quota on a shared store, by resource.
+pub(super) fn plan(
+    quota: ResourceQuota<'_>,
+    counts: &[Count],
+    mut elsewhere: Option<&mut HashMap<Text, Promises>>,
+    now: Timestamp,
+) -> Plan {
     let (spec, mut updated, mut is_held_up) = (quota.spec(), quota.to_draft(), false);
     updated.status().hard().set(spec.hard());
     updated.status().used().retain(|name| spec.hard().contains_key(name));
@@ -26,6 +35,8 @@ pub(super) fn plan(quota: ResourceQuota<'_>, counts: &[Count], now: Timestamp) -
         let count = counts.iter().find(|count| count.counted.can_use(name))?;
         let (stored, shown) = (count.total.under(spec, name), quota.status().used().get(name).map(|shown| *shown));
         let coming: Quantity = count.coming.iter().map(|demand| demand.increase(spec, name)).sum();
+        let promises = elsewhere.as_mut().map(|all| all.entry(name.into()).or_default());
+        let coming = promises.map_or(coming, |it| it.update(shown.unwrap_or_default(), stored, now).max(coming));
         // Some of those may be yet to be charged, and would then count twice. So they hold it up, but never raise it.
         let used = shown.map_or(stored, |shown| shown.min(stored + coming).max(stored));
         is_held_up |= used > stored;
@@ -72,7 +83,7 @@ mod tests {
             let mut total = Total::default();
             (0..stored).for_each(|_| total.add(&counted.measure(&pod, NOW)));
             let count = Count { counted: counted.clone(), total, falls_at: None, coming: vec![demand.clone(); coming] };
-            let plan = plan(quota(shown).view(), &[count], NOW);
+            let plan = plan(quota(shown).view(), &[count], None, NOW);
             let got = written::<shape::ResourceQuota>(&plan).map(ResourceQuota::to_draft);
             assert_eq!((got, plan.again_at.is_some()), (want.map(quota), looks_again), "{shown} {stored} {coming}");
         }

@@ -13,7 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 pub(super) struct Tally {
     served: Arc<Served>,
     counted: Counted,
-    /// Every change up to here is in the total. `None` until the objects have been read.
+    /// Every change up to here is in the total, as is each that has been observed since. `None` until the objects have been read.
     revision: Option<Revision>,
     /// It takes no account of time.
     total: Total,
@@ -65,7 +65,6 @@ impl Tally {
             // It was taken in ahead of time, by a plan that may have been for another quota.
             return true;
         }
-        self.revision = Some(change.revision);
         self.replace(change.old.as_ref(), change.new.as_ref())
     }
 

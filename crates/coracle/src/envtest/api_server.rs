@@ -4,10 +4,9 @@ use std::env::{self, VarError};
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::CommandFactory;
 use coracle_cluster::{Access, Builder, Cluster};
-use http::Uri;
 
 use super::{etcd, upstream_flags};
 use crate::{access, encryption, traffic};
@@ -18,9 +17,6 @@ const NODE_RESTRICTION: &str = "NodeRestriction";
 #[derive(clap::Parser)]
 #[command(name = super::API_SERVER, version = coracle_api::KUBERNETES_VERSION)]
 struct Options {
-    /// The URL of the stand-in for etcd
-    #[arg(long, value_name = "URL")]
-    etcd_servers: Uri,
     /// Where to serve
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     bind_address: IpAddr,
@@ -54,14 +50,20 @@ struct Options {
     encryption: encryption::Flags,
     #[command(flatten)]
     access: access::Flags,
+    #[command(flatten)]
+    etcd: crate::etcd::Flags,
 }
 
 pub(super) async fn run() -> Result<()> {
     let stop = crate::stop_signal()?;
     let options: Options = super::parse(Options::command().args(upstream_flags::of_api_server()))?;
     traffic::allow_more_connections();
-    let folder = etcd::folder_of(&options.etcd_servers).await?;
-    let cluster = options.builder()?.data_dir(folder).start().await?;
+    let etcd = options.etcd.chosen().context("--etcd-servers is needed")?;
+    let cluster = match etcd::folder_of(&etcd.servers[0]).await {
+        Some(_) if etcd.prefix != "/registry" => bail!("--etcd-prefix needs a real etcd"),
+        Some(folder) => options.builder()?.data_dir(folder).start().await?,
+        None => options.builder()?.etcd(etcd).start().await?,
+    };
     stop.await;
     cluster.shutdown().await;
     Ok(())

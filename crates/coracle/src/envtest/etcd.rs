@@ -68,10 +68,11 @@ async fn serve(listener: TcpListener, folder: Bytes) -> Result<()> {
     }
 }
 
-/// Asks the stand-in at `url`.
-pub(super) async fn folder_of(url: &Uri) -> Result<PathBuf> {
+/// `None` unless it is the stand-in that answers at `url`.
+pub(super) async fn folder_of(url: &str) -> Option<PathBuf> {
     let ask = async {
-        let address = address_in(url)?;
+        let url = url.parse()?;
+        let address = address_in(&url)?;
         let socket = TokioIo::new(TcpStream::connect(address).await?);
         let (mut sender, connection) = hyper::client::conn::http1::handshake(socket).await?;
         tokio::spawn(connection);
@@ -81,8 +82,7 @@ pub(super) async fn folder_of(url: &Uri) -> Result<PathBuf> {
         let body = Limited::new(reply.into_body(), 4096).collect().await.map_err(anyhow::Error::from_boxed)?;
         Ok(OsStr::from_bytes(&body.to_bytes()).into())
     };
-    let answer = tokio::time::timeout(PATIENCE, ask).await.map_err(anyhow::Error::from).flatten();
-    answer.with_context(|| format!("cannot use --etcd-servers={url}"))
+    tokio::time::timeout(PATIENCE, ask).await.ok()?.ok()
 }
 
 fn address_in(url: &Uri) -> Result<&str> {

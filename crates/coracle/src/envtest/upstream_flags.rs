@@ -7,7 +7,7 @@ const TUNING_ETCD: &str = "advertise-client-urls auto-compaction-mode auto-compa
     quota-backend-bytes snapshot-count unsafe-no-fsync";
 
 const TUNING_API_SERVER: &str = "advertise-address contention-profiling default-watch-cache-size \
-    delete-collection-workers endpoint-reconciler-type etcd-compaction-interval etcd-count-metric-poll-period \
+    delete-collection-workers endpoint-reconciler-type etcd-count-metric-poll-period \
     etcd-db-metric-poll-interval etcd-healthcheck-timeout etcd-readycheck-timeout goaway-chance \
     http2-max-streams-per-connection lease-reuse-duration-seconds livez-grace-period log-flush-frequency logging-format \
     max-connection-bytes-per-sec min-request-timeout permit-address-sharing profiling shutdown-delay-duration \
@@ -15,12 +15,11 @@ const TUNING_API_SERVER: &str = "advertise-address contention-profiling default-
     v vmodule watch-cache watch-cache-sizes";
 
 /// Each with its spellings of the one value that holds here.
-const FIXED: [(&str, &[&str]); 11] = [
+const FIXED: [(&str, &[&str]); 10] = [
     ("allow-privileged", &["true"]),
     ("default-not-ready-toleration-seconds", &["300"]),
     ("default-unreachable-toleration-seconds", &["300"]),
     ("enable-garbage-collector", &["true"]),
-    ("etcd-prefix", &["/registry"]),
     ("event-ttl", &["1h", "1h0m0s", "60m"]),
     ("request-timeout", &["1m", "1m0s", "60s"]),
     ("service-account-lookup", &["true"]),

@@ -15,6 +15,7 @@ mod operators;
 mod python;
 #[cfg(target_os = "linux")]
 mod real_nodes;
+mod replicas;
 mod report;
 mod run;
 mod traffic;

@@ -14,25 +14,45 @@ use coracle_object::schema::Link;
 use coracle_object::{Oddities, Status, Text, conform_record};
 use jiff::Timestamp;
 
-use crate::hooks::service::{ALLOCATOR, MANAGED_BY, claim_for, is_claim_of};
+use crate::Registry;
+use crate::hooks::service::{ALLOCATOR, MANAGED_BY, PortMap, Suspects, claim_for, is_claim_of};
 use crate::write::Batch;
 
 const NAME: &str = "kubernetes";
 const NAMESPACE: &str = "default";
+/// On a shared store, a claim that is younger than this may be that of another server's write under way.
+const GRACE_SECONDS: i64 = 60;
 
 /// The namespace and name of the service that has each address.
 type Holders = BTreeMap<IpAddr, (Text, Text)>;
 
 pub(super) fn ensure(batch: &mut Batch<'_>) -> Result<(), Status> {
     ensure_ranges(batch)?;
-    let mut holders = Holders::new();
-    for service in batch.registry.objects::<Service>().all() {
-        let holder = |address| (address, (service.namespace().into(), service.name().into()));
-        holders.extend(cluster_addresses(service.decode().view().spec()).map(holder));
-    }
+    let mut holders = holders(batch.registry);
     ensure_service(batch, &mut holders);
     repair_claims(batch, holders);
     Ok(())
+}
+
+impl Registry {
+    /// What loses a race is left for the next time.
+    pub(crate) async fn repair_services(&self, suspects: &mut Suspects) -> Result<(), Status> {
+        self.catch_up().await?;
+        self.require_readable(self.objects::<Service>().collection(), None, None)?;
+        let mut batch = Batch::new(self);
+        repair_claims(&mut batch, holders(self));
+        batch.commit().await?;
+        PortMap::repair(self, suspects).await
+    }
+}
+
+fn holders(registry: &Registry) -> Holders {
+    let mut holders = Holders::new();
+    for service in registry.objects::<Service>().all() {
+        let holder = |address| (address, (service.namespace().into(), service.name().into()));
+        holders.extend(cluster_addresses(service.decode().view().spec()).map(holder));
+    }
+    holders
 }
 
 /// The stored ranges win over the settings, which can only add a second family to them.
@@ -116,7 +136,14 @@ fn ensure_service(batch: &mut Batch<'_>, holders: &mut Holders) {
 /// Leaves each service's address with one IPAddress that names the service, and the allocator with no others.
 fn repair_claims(batch: &mut Batch<'_>, mut unclaimed: Holders) {
     let registry = batch.registry;
+    if registry
+        .has_unreadable(&[registry.objects::<Service>().collection(), registry.objects::<IPAddress>().collection()])
+    {
+        return;
+    }
+    let recently = coracle_clock::after(registry.clock.now(), -GRACE_SECONDS);
     for claim in registry.objects::<IPAddress>().all() {
+        let is_young = || claim.decode().view().metadata().creation_timestamp().is_some_and(|made| made > recently);
         let Ok(address) = claim.name().parse() else { continue };
         let is_ours = claim.label(MANAGED_BY) == Some(ALLOCATOR);
         match unclaimed.get(&address) {
@@ -124,6 +151,7 @@ fn repair_claims(batch: &mut Batch<'_>, mut unclaimed: Holders) {
                 unclaimed.remove(&address);
             }
             None if !is_ours => {}
+            _ if registry.store.is_shared() && is_young() => drop(unclaimed.remove(&address)),
             _ => batch.delete(claim.object()),
         }
     }

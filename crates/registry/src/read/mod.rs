@@ -40,7 +40,12 @@ impl Registry {
     }
 
     pub(crate) fn stored(&self, request: &Request<'_>) -> Result<Arc<Object>, Status> {
-        self.store.get(request.served.collection, request.namespace, request.name).ok_or_else(|| request.not_found())
+        self.find(request)?.ok_or_else(|| request.not_found())
+    }
+
+    pub(crate) fn find(&self, request: &Request<'_>) -> Result<Option<Arc<Object>>, Status> {
+        self.require_readable(request.served.collection, Some(request.namespace), Some(request.name))?;
+        Ok(self.store.get(request.served.collection, request.namespace, request.name))
     }
 
     /// A stored object, for a write to work on.

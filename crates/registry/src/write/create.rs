@@ -82,7 +82,7 @@ impl Registry {
         metadata::stamp_new(object, self.clock.now());
         let reservation = self.reserve(request, object, None).await?;
         let result = self.check_and_insert(request, object).await;
-        self.settle(request, reservation, matches!(result, Ok(Some(_)))).await;
+        self.settle(request, reservation, result.as_ref().map(Option::is_some)).await;
         result
     }
 

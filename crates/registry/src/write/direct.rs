@@ -41,9 +41,12 @@ impl<'a> Batch<'a> {
         coracle_merge::record_update(served.type_.record(), old, object, &writer);
     }
 
-    /// Stores `object` as it is, in the place of `stored` if there is one.
+    /// Stores `object` as it is, in the place of `stored` if there is one. A value that cannot be read stays.
     pub(crate) fn put(&mut self, served: &Served, mut object: Map, stored: Option<&Object>) {
         let encoded = served.encode(&mut object);
+        if self.registry.require_readable(served.collection, Some(encoded.namespace()), Some(encoded.name())).is_err() {
+            return;
+        }
         self.writes.push(match stored {
             Some(stored) => Write::Replace(encoded, stored.revision()),
             None => Write::Create(encoded),
@@ -54,7 +57,7 @@ impl<'a> Batch<'a> {
         self.writes.push(Write::Delete(stored.clone()));
     }
 
-    /// Writes in order. False if some other write came before one of them.
+    /// Writes in order, unless the store is shared. False if some other write came before one of them.
     pub(crate) async fn commit(self) -> Result<bool, Status> {
         let commits = self.writes.into_iter().map(|write| self.registry.commit(write));
         Ok(try_join_all(commits).await?.iter().all(Option::is_some))

@@ -26,6 +26,7 @@ pub(crate) use scale::scale_of;
 
 use crate::hooks::Reservation;
 use crate::metrics::Operation;
+use crate::shared::{UNCERTAIN, storage_failure};
 use crate::{Registry, Reply, Request, Served};
 
 /// The most that one object may take up in the store. It is etcd's default, so that what fits here fits upstream.
@@ -72,21 +73,27 @@ impl Registry {
         }
     }
 
-    async fn settle(&self, request: &Request<'_>, reservation: Option<Box<dyn Reservation>>, is_stored: bool) {
-        if let Some(reservation) = reservation {
-            reservation.settle(self, is_stored && !request.is_dry_run).await;
+    /// A write that may yet be stored keeps what it has claimed. If it never is, a repair frees that.
+    async fn settle(&self, request: &Request<'_>, held: Option<Box<dyn Reservation>>, stored: Result<bool, &Status>) {
+        if let Some(reservation) = held.filter(|_| !stored.is_err_and(|failure| failure.has_cause(UNCERTAIN))) {
+            reservation.settle(self, stored == Ok(true) && !request.is_dry_run).await;
         }
     }
 
     /// `None` if another write came first.
-    async fn commit(&self, write: Write) -> Result<Option<Change>, Status> {
+    pub(crate) async fn commit(&self, write: Write) -> Result<Option<Change>, Status> {
         let (operation, began) = (Operation::of(&write), Instant::now());
         let result = self.store.write(write).await;
-        self.metrics.count_write(operation, began.elapsed(), matches!(result, Err(WriteError::Backend(_))));
+        let has_failed = matches!(result, Err(WriteError::Backend(_) | WriteError::Remote(_)));
+        self.metrics.count_write(operation, began.elapsed(), has_failed);
         match result {
             Ok(change) => Ok(Some(change)),
             Err(WriteError::Conflict) => Ok(None),
             Err(WriteError::Closed) => Err(Status::new(Reason::ServiceUnavailable, "the server is shutting down")),
+            Err(failure @ WriteError::Fenced) => Err(Status::new(Reason::ServiceUnavailable, failure)),
+            Err(WriteError::Remote(cause)) => {
+                Err(storage_failure(cause).with_cause(UNCERTAIN, "", "the write may or may not have been stored"))
+            }
             Err(failure @ WriteError::Backend(_)) => Err(Status::internal(failure)),
         }
     }

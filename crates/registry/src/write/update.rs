@@ -44,7 +44,7 @@ impl Registry {
         let served = request.served;
         let action = served.subresource(request.subresource()).map(|subresource| &subresource.action);
         loop {
-            let Ok(stored) = self.stored(request) else {
+            let Some(stored) = self.find(request)? else {
                 match self.create_by_edit(request, edit).await? {
                     Some(created) => return Ok(Written { reply: Reply::Object(created), is_new: true }),
                     None => continue,
@@ -142,7 +142,7 @@ impl Registry {
             self.save_update(request, stored, &mut object, &old).await
         };
         let result = result.await;
-        let is_stored = matches!(result, Ok(Some(_))) && !is_released(request.served, &object, &old);
+        let is_stored = result.as_ref().map(|saved| saved.is_some() && !is_released(request.served, &object, &old));
         self.settle(request, reservation, is_stored).await;
         Ok(result?.map(Reply::Object))
     }

@@ -42,6 +42,9 @@ impl Call<'_> {
             return Ok(response::no_such_page());
         }
         let (endpoint, verb) = resolve(served, route)?;
+        if served.resource.nature == Nature::Stored {
+            self.require_current()?;
+        }
         let [field_manager, field_validation] = ["fieldManager", "fieldValidation"].map(|name| self.query.text(name));
         let stated = Stated { field_manager, field_validation };
         let request = Request {

@@ -24,6 +24,15 @@ macro_rules! contract {
                 super::$case(crate::open(folder.path()).unwrap()).await;
             }
         )*}
+
+        mod etcd {$(
+            #[tokio::test(flavor = "multi_thread")]
+            #[ignore = "needs etcd: run `cargo xtask e2e`"]
+            async fn $case() {
+                let etcd = crate::etcd::Etcd::start();
+                super::$case(crate::etcd::open(&etcd).await).await;
+            }
+        )*}
     };
 }
 
@@ -57,7 +66,13 @@ async fn writes_in_one_batch_see_each_other(store: Store) {
     let writes = ["a/x", "a/x", "a/y"].map(|key| store.write(Write::Create(object(maps, key, b""))));
     let revisions: Vec<_> =
         join_all(writes).await.into_iter().map(|result| result.map(|change| change.revision)).collect();
-    assert_eq!(revisions, [Ok(2), Err(WriteError::Conflict), Ok(3)]);
+    if store.is_shared() {
+        // Each is a request of its own, and they arrive in any order.
+        assert_eq!((revisions.iter().flatten().sum::<u64>(), revisions[2].is_ok()), (2 + 3, true));
+        assert!(revisions.contains(&Err(WriteError::Conflict)));
+    } else {
+        assert_eq!(revisions, [Ok(2), Err(WriteError::Conflict), Ok(3)]);
+    }
 }
 
 async fn lists_are_in_upstreams_order_and_resume_after_a_key(store: Store) {

@@ -4,6 +4,7 @@ mod contract;
 mod disk;
 mod durability;
 mod encryption;
+mod etcd;
 mod faults;
 mod folder;
 mod linearizable;

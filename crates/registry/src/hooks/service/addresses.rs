@@ -171,7 +171,7 @@ async fn release_one(registry: &Registry, claim: &Claim) {
     if let Some(failure) =
         deleted.err().filter(|failure| !matches!(failure.reason, Reason::NotFound | Reason::Conflict))
     {
-        tracing::warn!(address = claim.name(), error = ?failure.message, "an address stays taken until the next start");
+        tracing::warn!(address = claim.name(), error = ?failure.message, "an address stays taken until the next repair");
     }
 }
 

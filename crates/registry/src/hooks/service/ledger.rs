@@ -1,5 +1,6 @@
 //! What is taken, derived from the store and brought up to date only when someone is about to allocate.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use coracle_api::Shape;
@@ -18,6 +19,8 @@ pub(super) struct Ledger {
     services: Derived<InUse>,
     /// The ports of writes that are under way. One leaves here only after its write shows in the store.
     reserved_ports: HashSet<i32>,
+    /// On a shared store, those that any server has claimed.
+    pub(super) claimed_ports: BTreeSet<i32>,
 }
 
 #[derive(Default)]
@@ -36,8 +39,7 @@ impl Ledger {
             let service = service.decode();
             let spec = service.view().spec();
             cluster_addresses(spec).for_each(|address| in_use.addresses.mark(number_of(address), is_present));
-            let health_check = needs_health_check_port(spec).then(|| *spec.health_check_node_port());
-            node_ports(spec).chain(health_check).for_each(|port| in_use.ports.mark(port as u128, is_present));
+            held_ports(spec).for_each(|port| in_use.ports.mark(port as u128, is_present));
         });
     }
 
@@ -51,12 +53,16 @@ impl Ledger {
     }
 
     pub(super) fn has_port(&self, port: i32) -> bool {
-        self.reserved_ports.contains(&port) || self.services.value.ports.contains(port as u128)
+        self.is_spoken_for(port) || self.services.value.ports.contains(port as u128)
     }
 
     pub(super) fn free_port(&self, bands: &Bands, besides: &HashSet<i32>) -> Option<i32> {
-        let is_free = |port| !self.reserved_ports.contains(&port) && !besides.contains(&port);
+        let is_free = |port| !self.is_spoken_for(port) && !besides.contains(&port);
         self.services.value.ports.pick(bands, |port| is_free(port as i32)).map(|port| port as i32)
+    }
+
+    fn is_spoken_for(&self, port: i32) -> bool {
+        self.reserved_ports.contains(&port) || self.claimed_ports.contains(&port)
     }
 
     pub(super) fn reserve(&mut self, ports: &[i32]) {
@@ -81,6 +87,11 @@ pub(super) fn number_of(address: IpAddr) -> u128 {
 /// Those that its ports hold. An alias may name some too, but holds none.
 pub(super) fn node_ports(spec: ServiceSpec<'_>) -> impl Iterator<Item = i32> {
     spec.ports().iter().map(|port| *port.node_port()).filter(move |port| *port != 0 && has_node_ports(spec))
+}
+
+/// Those, and the one for health checks.
+pub(super) fn held_ports(spec: ServiceSpec<'_>) -> impl Iterator<Item = i32> {
+    node_ports(spec).chain(needs_health_check_port(spec).then(|| *spec.health_check_node_port()))
 }
 
 /// A value that follows from all the objects of one kind.

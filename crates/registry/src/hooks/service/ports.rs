@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 use super::invalid;
 use super::ledger::{Ledger, node_ports};
 use super::pool::Bands;
+use super::port_map::PortMap;
 use crate::Registry;
 
-const RANGE: RangeInclusive<i32> = 30000..=32767;
+pub(super) const RANGE: RangeInclusive<i32> = 30000..=32767;
 /// A thirty-second of the range is kept for last.
 const BANDS: Bands = Bands { all: *RANGE.start() as u128..=*RANGE.end() as u128, reserved: 86 };
 
@@ -30,6 +31,9 @@ pub(super) fn assign(
     }
     let mut ledger = ledger.lock();
     ledger.catch_up(registry);
+    if registry.store.is_shared() {
+        ledger.claimed_ports = PortMap::read(registry)?.claimed;
+    }
     let (mut picker, old) =
         (Picker { ledger: &ledger, is_dry_run, taken: HashSet::default(), highest: None }, old.map(Service::spec));
     let spec = service.spec();

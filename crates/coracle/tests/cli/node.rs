@@ -25,6 +25,22 @@ fn a_flag_that_the_cluster_refuses_adds_nothing() {
 }
 
 #[test]
+fn flags_that_real_nodes_could_not_work_under_are_refused() {
+    let home = Home::new();
+    for (flags, why) in [
+        (&["--joinable"][..], "no pod or node could reach the API at 127.0.0.1"),
+        (&["--joinable", "--cluster-cidr", "10.0.0.0/16,fd00::/48"], "--cluster-cidr must be one IPv4 range"),
+        (&["--node-name", "a"], "needs --local-node"),
+    ] {
+        assert!(home.refusal(flags).contains(why), "{flags:?}");
+    }
+    let mut cluster = home.up(&["--ephemeral", "--kubeconfig", "config"]);
+    cluster.after("is ready at");
+    assert!(home.coracle("node token", "").2.contains("takes no real nodes"));
+    assert!(home.coracle("node token --ttl 169h", "").2.contains("at most 168h"));
+}
+
+#[test]
 fn a_fault_in_the_rules_file_stops_the_start() {
     let home = Home::new();
     home.write("rules.yaml", "- image: a\n  ready: true\n- run-for: 5\n");

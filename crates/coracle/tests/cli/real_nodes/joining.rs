@@ -70,6 +70,23 @@ fn a_machine_joins_only_as_invited_and_a_reset_leaves_it_as_it_was() {
     assert_eq!(second.run("cat /var/lib/coracle-volumes/*/file"), "kept");
     second.run(&format!("{CORACLE} node reset --delete-volumes"));
     assert_eq!(traces(&lab), before);
+
+    // A cluster that keeps nothing takes its node with it.
+    lab.machines[1].start(&format!("up --local-node --ephemeral {}", Machine::FLAGS));
+    lab.machines[1].until_ready();
+    lab.machines[1].stop(Signal::INT);
+    assert_eq!(traces(&lab), before);
+}
+
+#[test]
+#[ignore = "needs root, containerd and a kubelet"]
+fn a_control_plane_need_not_be_a_node() {
+    let Some(mut lab) = Lab::new() else { return };
+    lab.machines[0].start("up --joinable --ephemeral --listen 10.200.0.1:7443 --kubeconfig config").after("Ctrl-C");
+    let join = lab.join_command("");
+    lab.machines[1].start(&format!("{join} --node-name worker {}", Machine::FLAGS));
+    lab.machines[1].until_ready();
+    assert_eq!(lab.kubectl("get nodes -o name"), "node/worker");
 }
 
 fn check_that_the_helper_may_do_little(lab: &Lab) {

@@ -79,12 +79,14 @@ fn connections_match_the_evaluator_under_random_policies() {
     let share = allowed as f64 / (cells.len() as f64 * SEEDS as f64);
     assert!((0.25..0.75).contains(&share), "the policies are too one-sided to show much: {share}");
 
+    lab.kubectl("delete networkpolicies --all -A");
     check_that_a_new_pod_is_never_open(&lab, &pods);
+    let [sender, receiver, neighbour, ..] = &stations[..] else { panic!("there are too few stations") };
+    assert!(!sender.reaches(receiver, neighbour) && sender.reaches(receiver, sender));
 }
 
 /// The policy and the pod are made in one breath, and the pod's first act is to call out.
 fn check_that_a_new_pod_is_never_open(lab: &Lab, pods: &[Pod]) {
-    lab.kubectl("delete networkpolicies --all -A");
     let target = pods[0].addresses[0];
     let caller = |name: &str| {
         let call = format!("command: [sh, -c, 'ping -c1 -W1 {target} >/dev/null && echo open || echo closed']");

@@ -41,6 +41,16 @@ impl Station {
             Self { netns: netns.clone(), address, tcp, udp, sctp }
         })
     }
+
+    /// Whether a datagram arrives that claims to be from `posing_as`.
+    pub(crate) fn reaches(&self, to: &Self, posing_as: &Self) -> bool {
+        let udp = within(&self.netns, || socket(Type::DGRAM, None));
+        udp.set_ip_transparent_v4(true).unwrap();
+        udp.bind(&SocketAddr::from((posing_as.address, 0)).into()).unwrap();
+        udp.send_to(&[0], &SocketAddr::from((to.address, PORTS[0])).into()).unwrap();
+        std::thread::sleep(Duration::from_millis(200));
+        to.udp[0].recv(&mut [0]).is_ok()
+    }
 }
 
 /// The cells in which a TCP connection opens, a UDP datagram arrives, or an SCTP packet does.

@@ -93,7 +93,7 @@ impl RealNodes {
                 let server = cluster.url().parse().map_err(anyhow::Error::msg)?;
                 machine.join(&Invitation { server, ..invitation }, options).await.map(Some)
             }
-            Err(error) if machine.is_a_node() => {
+            Err(error) if machine.is_a_node_of(cluster.kubeconfig()) => {
                 warn(format_args!("{error:#}. This node runs as it last did."));
                 machine.resume().await.map(Some)
             }

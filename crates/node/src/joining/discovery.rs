@@ -72,8 +72,7 @@ impl Invitation {
         let body = body.map_err(|why| anyhow!("cannot read cluster-info: {why}"))?.to_bytes();
         let info = json::parse(&body).ok().and_then(|value| value.as_map().cloned()).unwrap_or_default();
         let (_, authorities) = described(ConfigMap::of(&info))?;
-        let pinned = authorities.into_iter().find(|it| Pin::of(it.contents()).as_ref() == Some(&self.pin));
-        pinned.with_context(|| {
+        self.pin.pick(authorities).with_context(|| {
             format!(
                 "the certificate authority of {server} does not match the pin: it is not the cluster that was meant"
             )
@@ -83,12 +82,23 @@ impl Invitation {
 
 /// The address and the authorities in `cluster-info`.
 pub(super) fn described(info: ConfigMap<'_>) -> Result<(Server, Vec<Pem>)> {
-    let read = || {
-        let cluster = Kubeconfig::from_yaml(info.data().text("kubeconfig")?).ok()?.clusters.pop()?.cluster?;
-        let authorities = pem::parse_many(STANDARD.decode(cluster.certificate_authority_data?).ok()?).ok()?;
-        Some((cluster.server?.parse().ok()?, authorities))
-    };
-    read().context("cluster-info does not describe a cluster")
+    info.data().text("kubeconfig").and_then(cluster_in).context("cluster-info does not describe a cluster")
+}
+
+fn cluster_in(kubeconfig: &str) -> Option<(Server, Vec<Pem>)> {
+    let cluster = Kubeconfig::from_yaml(kubeconfig).ok()?.clusters.pop()?.cluster?;
+    let authorities = pem::parse_many(STANDARD.decode(cluster.certificate_authority_data?).ok()?).ok()?;
+    Some((cluster.server?.parse().ok()?, authorities))
+}
+
+impl Pin {
+    pub(crate) fn is_trusted_by(&self, kubeconfig: &str) -> bool {
+        cluster_in(kubeconfig).and_then(|(_, authorities)| self.pick(authorities)).is_some()
+    }
+
+    fn pick(&self, authorities: Vec<Pem>) -> Option<Pem> {
+        authorities.into_iter().find(|it| Self::of(it.contents()).as_ref() == Some(self))
+    }
 }
 
 pub(crate) fn client(server: &Server, authority: &Pem, auth_info: AuthInfo) -> Result<Client> {

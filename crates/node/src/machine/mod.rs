@@ -66,8 +66,8 @@ impl Machine {
         Ok(Self { plugins, membership: Membership::load()? })
     }
 
-    pub fn is_a_node(&self) -> bool {
-        self.membership.is_some()
+    pub fn is_a_node_of(&self, kubeconfig: &str) -> bool {
+        self.membership.as_ref().is_some_and(|it| it.pin.is_trusted_by(kubeconfig))
     }
 
     /// Nothing is written until the cluster has let the machine in. A member gets new credentials.

@@ -80,6 +80,25 @@ fn a_machine_joins_only_as_invited_and_a_reset_leaves_it_as_it_was() {
 
 #[test]
 #[ignore = "needs root, containerd and a kubelet"]
+fn a_webhook_that_is_down_does_not_keep_its_own_node_from_starting() {
+    let Some(mut lab) = Lab::new() else { return };
+    lab.up("");
+    lab.machines[0].until_ready();
+    lab.apply(
+        "---\n{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: down},
+  webhooks: [{name: down.example.test, admissionReviewVersions: [v1], sideEffects: None,
+    clientConfig: {service: {namespace: default, name: down}},
+    rules: [{apiGroups: [''], apiVersions: [v1], resources: [secrets], operations: [CREATE]}]}]}",
+    );
+    lab.machines[0].stop(Signal::TERM);
+    let another = format!("timeout 60 {CORACLE} up --local-node --ephemeral --apply manifest.yaml");
+    assert!(lab.machines[0].refusal(&another).contains("cannot make a token"));
+    lab.up("");
+    lab.machines[0].until_ready();
+}
+
+#[test]
+#[ignore = "needs root, containerd and a kubelet"]
 fn a_control_plane_need_not_be_a_node() {
     let Some(mut lab) = Lab::new() else { return };
     lab.machines[0].start("up --joinable --ephemeral --listen 10.200.0.1:7443 --kubeconfig config").after("Ctrl-C");

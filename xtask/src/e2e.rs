@@ -31,9 +31,9 @@ const PROGRAMS: &[Program] = &[
 
 /// kopf is not on conda-forge. These come from PyPI, into a Python that does.
 const PYTHON_PACKAGES: Program = Program {
-    probe: &["python3", "-c", "import kopf, kubernetes; print(kubernetes.__version__)"],
+    probe: &["python3", "-c", "import kopf, kubernetes, mcp; print(kubernetes.__version__)"],
     expected: "34.",
-    package: "kopf==1.* kubernetes==34.*",
+    package: "kopf==1.* kubernetes==34.* mcp==2.*",
 };
 
 pub(crate) fn run(options: &Options) -> Result<()> {

@@ -1,4 +1,6 @@
 //! Reads the files that a cluster is configured with. Each error names its file.
+//!
+//! Coracle's own command line uses it too. No promise of stability covers it.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -11,7 +13,7 @@ use serde_json::Value;
 
 use crate::Error;
 
-pub(crate) fn read(what: &str, file: &Path, most_mebibytes: u64) -> Result<Vec<u8>, Error> {
+pub fn read(what: &str, file: &Path, most_mebibytes: u64) -> Result<Vec<u8>, Error> {
     let (mut text, limit, name) = (Vec::new(), most_mebibytes << 20, file.display());
     File::open(file)
         .and_then(|opened| opened.take(limit + 1).read_to_end(&mut text))
@@ -23,7 +25,7 @@ pub(crate) fn read(what: &str, file: &Path, most_mebibytes: u64) -> Result<Vec<u
 }
 
 /// For a text file of up to 1 MiB. `parse` is given it as UTF-8, without a byte-order mark.
-pub(crate) fn parse<T, E: Display>(what: &str, file: &Path, parse: impl Fn(&[u8]) -> Result<T, E>) -> Result<T, Error> {
+pub fn parse<T, E: Display>(what: &str, file: &Path, parse: impl Fn(&[u8]) -> Result<T, E>) -> Result<T, Error> {
     let refusal = |cause: &dyn Display| Error::new(format_args!("the {what} {}: {cause}", file.display()));
     match encoding_rs::UTF_8.decode(&read(what, file, 1)?) {
         (text, _, false) => parse(text.as_bytes()).map_err(|cause| refusal(&cause)),
@@ -32,7 +34,7 @@ pub(crate) fn parse<T, E: Display>(what: &str, file: &Path, parse: impl Fn(&[u8]
 }
 
 /// The one document in the text, which may also be JSON.
-pub(crate) fn from_yaml<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
+pub fn from_yaml<T: DeserializeOwned>(text: &[u8]) -> Result<T, String> {
     let text = String::from_utf8_lossy(text);
     let mut documents = yaml::documents(&text).collect::<Result<Vec<_>, _>>().map_err(|flaw| flaw.to_string())?;
     documents.retain(|document| !document.value.is_null());

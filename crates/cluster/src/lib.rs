@@ -23,7 +23,8 @@ mod election;
 mod error;
 mod etcd;
 mod fault;
-mod files;
+#[doc(hidden)]
+pub mod files;
 mod front_proxy;
 mod given_authority;
 mod keys;

@@ -57,7 +57,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "URL")]
     service_account_jwks_uri: Option<String>,
     /// Shorten a token that is asked to last longer than this
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = coracle_client::duration::parse)]
     service_account_max_token_expiration: Option<Duration>,
     /// Let the token that admission gives a pod last a year [default: true]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -73,16 +73,11 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "VERSION")]
     authorization_webhook_version: Option<String>,
     /// How long its yes is remembered [default: 5m]
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = coracle_client::duration::parse)]
     authorization_webhook_cache_authorized_ttl: Option<Duration>,
     /// How long any other answer of its is remembered [default: 30s]
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = coracle_client::duration::parse)]
     authorization_webhook_cache_unauthorized_ttl: Option<Duration>,
-}
-
-pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
-    let duration = coracle_object::duration::parse(text).and_then(|duration| duration.try_into().ok());
-    duration.ok_or("expected a duration that is not negative, such as 30s or 1h30m")
 }
 
 impl From<Flags> for Access {

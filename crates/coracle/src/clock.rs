@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use http::Method;
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use jiff::SignedDuration;
 use serde_json::json;
 
 use crate::connect::Whereabouts;
@@ -19,7 +19,7 @@ pub(crate) enum Command {
     /// Move time forward, firing each timer on the way, and wait until the cluster has settled
     Advance {
         /// Such as 90s, 1h30m or 7d; 0 only waits
-        #[arg(value_parser = duration)]
+        #[arg(value_parser = coracle_client::duration::parse)]
         duration: Duration,
         #[command(flatten)]
         cluster: Whereabouts,
@@ -40,11 +40,4 @@ pub(crate) async fn run(command: Command) -> Result<()> {
         lead => say(format_args!("{now} ({lead:#} ahead)")),
     }
     Ok(())
-}
-
-/// Go's spelling, and days and weeks besides.
-pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
-    let with_days = || text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok();
-    let parsed = coracle_object::duration::parse(text).or_else(with_days);
-    parsed.and_then(|duration| duration.try_into().ok()).ok_or("expected a duration such as 90s, 1h30m or 7d")
 }

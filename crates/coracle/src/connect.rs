@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+pub(crate) use coracle_client::remote::plain;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
@@ -63,12 +64,4 @@ impl Whereabouts {
 pub(crate) async fn identify(client: &Client, url: &http::Uri) -> Result<http::StatusCode> {
     let reply = client.send(http::Request::get("/coracle/v1/version").body(kube::client::Body::empty())?).await;
     Ok(reply.map_err(plain).with_context(|| format!("cannot reach the cluster at {url}"))?.status())
-}
-
-/// The server's own sentence, or else the first cause.
-pub(crate) fn plain(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) => anyhow!(status.message),
-        other => anyhow!(anyhow::Error::from(other).root_cause().to_string()),
-    }
 }

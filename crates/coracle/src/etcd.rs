@@ -25,7 +25,7 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "FILE", requires = "etcd_certfile")]
     etcd_keyfile: Option<PathBuf>,
     /// How often etcd is told to forget old revisions; 0 means never [default: 5m]
-    #[arg(long, value_name = "DURATION", requires = "etcd_servers", value_parser = crate::access::duration)]
+    #[arg(long, value_name = "DURATION", requires = "etcd_servers", value_parser = coracle_client::duration::parse)]
     etcd_compaction_interval: Option<Duration>,
 }
 

@@ -8,7 +8,6 @@ use http::Method;
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use crate::clock::duration;
 use crate::connect::Whereabouts;
 use crate::output::{Format, Inert};
 use crate::{remote, say};
@@ -73,7 +72,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "CODE", group = "effect", help_heading = "What happens")]
     status: Option<u16>,
     /// Wait this long first
-    #[arg(long, value_name = "DURATION", value_parser = duration, group = "effect", help_heading = "What happens")]
+    #[arg(long, value_name = "DURATION", value_parser = coracle_client::duration::parse, group = "effect", help_heading = "What happens")]
     delay: Option<Duration>,
     /// Carry the request out, and then break off, or give --status, in place of the reply
     #[arg(long, group = "effect", help_heading = "What happens")]
@@ -85,7 +84,7 @@ pub(crate) struct Options {
     #[arg(long, group = "effect", help_heading = "What happens")]
     expire_watch: bool,
     /// Hold back watches' events for this long
-    #[arg(long, value_name = "DURATION", value_parser = duration, group = "effect", help_heading = "What happens")]
+    #[arg(long, value_name = "DURATION", value_parser = coracle_client::duration::parse, group = "effect", help_heading = "What happens")]
     lag_watch: Option<Duration>,
 }
 

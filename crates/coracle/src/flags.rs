@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use coracle_cluster::{Builder, Cluster};
-use jiff::SignedDuration;
 
 use crate::manifests::{self, Applied};
 use crate::{access, encryption, etcd, traffic, warn};
@@ -92,7 +91,7 @@ pub(crate) struct ClusterFlags {
     #[arg(long, value_name = "PATH")]
     apply: Vec<PathBuf>,
     /// How long a node may be silent before it counts as unreachable
-    #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = positive_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = coracle_client::duration::positive)]
     node_monitor_grace_period: Duration,
     #[command(flatten)]
     pub(crate) access: access::Flags,
@@ -100,11 +99,6 @@ pub(crate) struct ClusterFlags {
     traffic: traffic::Traffic,
     #[command(flatten)]
     pub(crate) etcd: etcd::Flags,
-}
-
-pub(crate) fn positive_duration(text: &str) -> Result<Duration, &'static str> {
-    let duration = coracle_object::duration::parse(text).filter(SignedDuration::is_positive);
-    duration.map(SignedDuration::unsigned_abs).ok_or("expected a positive duration, such as 50s or 1h30m")
 }
 
 impl ClusterFlags {
@@ -148,7 +142,7 @@ impl ClusterFlags {
     /// Starts the cluster, and applies the manifests.
     pub(crate) async fn start(&self, builder: Builder) -> Result<(Cluster, Vec<Applied>)> {
         let paths = self.apply.clone();
-        let manifests = tokio::task::spawn_blocking(move || manifests::read(&paths)).await??;
+        let manifests = tokio::task::spawn_blocking(move || manifests::read::read(&paths)).await??;
         if !manifests.is_empty() {
             // Whether a manifest is good can depend on what the cluster holds, and a bad one must change nothing.
             let copy = builder.clone().rehearsal().start().await?;

@@ -13,7 +13,6 @@ mod manifests;
 mod mesh;
 mod node;
 mod output;
-mod remote;
 mod report;
 mod run;
 mod snapshot;
@@ -27,6 +26,7 @@ use std::process::{ExitCode, Termination};
 
 use anyhow::Result;
 use clap::Parser;
+use coracle_client::{remote, warn};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -69,6 +69,13 @@ enum Command {
     Check(manifests::check::Options),
     /// Rewrite manifests from removed API versions to served ones
     Convert(manifests::convert::Options),
+    /// Work on any cluster with short, redacted answers and planned writes, as AI agents need
+    // Its own parser reads its words, so that no other command pays for building that.
+    #[command(disable_help_flag = true)]
+    Agent {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        _words: Vec<std::ffi::OsString>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -76,10 +83,9 @@ fn main() -> ExitCode {
         return status;
     }
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    // The client logs failures that it also returns.
-    log.finish()
-        .with(Targets::new().with_default(LevelFilter::INFO).with_target("kube_client", LevelFilter::OFF))
-        .init();
+    // These log failures that they also return, and past the agent's redactor.
+    let silenced = ["kube_client", "rmcp"].map(|library| (library, LevelFilter::OFF));
+    log.finish().with(Targets::new().with_default(LevelFilter::INFO).with_targets(silenced)).init();
     let ended = match envtest::disguise() {
         Some(program) => complete(envtest::stand_in(&program)),
         None => run(Command::parse()),
@@ -102,6 +108,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Report(options) => complete(report::run(options)),
         Command::Check(options) => manifests::check::run(options),
         Command::Convert(options) => manifests::convert::run(options),
+        Command::Agent { .. } => Ok(coracle_agent::main(std::env::args_os().skip(2))),
     }
 }
 
@@ -131,8 +138,4 @@ fn failure(error: &anyhow::Error, status: ExitCode) -> ExitCode {
 /// Prints a line, unless no one is left to read it: a closed pipe is no reason to stop a cluster.
 fn say(line: impl Display) {
     let _ = writeln!(std::io::stdout(), "{line}");
-}
-
-fn warn(line: impl Display) {
-    let _ = writeln!(std::io::stderr(), "Warning: {}", output::Inert(&line.to_string()));
 }

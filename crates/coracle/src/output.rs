@@ -1,9 +1,9 @@
 //! What commands that print a result have in common.
 
-use std::fmt::{self, Display, Write as _};
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use anyhow::{Context, Result};
+pub(crate) use coracle_client::Inert;
 use itertools::Itertools;
 use serde::Serialize;
 use tabwriter::TabWriter;
@@ -12,19 +12,6 @@ use tabwriter::TabWriter;
 pub(crate) enum Format {
     Text,
     Json,
-}
-
-/// Text from a file or a cluster, with whatever a terminal would act on or hide spelled out.
-pub(crate) struct Inert<'a>(pub(crate) &'a str);
-
-impl Display for Inert<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|letter| match letter {
-            '"' | '\'' | '\\' => f.write_char(letter),
-            _ if letter.is_alphanumeric() => f.write_char(letter),
-            _ => letter.escape_debug().fmt(f),
-        })
-    }
 }
 
 /// `1 pod`, or `2 pods`.

@@ -31,60 +31,43 @@ impl std::fmt::Display for Applied {
 
 pub(crate) async fn apply(registry: &Registry, manifests: &[Manifest]) -> Result<Vec<Applied>> {
     let mut ordered: Vec<&Manifest> = manifests.iter().collect();
-    ordered.sort_by_key(|manifest| stage(manifest.text("kind")));
+    ordered.sort_by_key(|manifest| manifest.stage());
     let mut applied = Vec::new();
     for manifest in ordered {
-        applied.push(manifest.apply(registry).await?);
+        applied.push(apply_one(manifest, registry).await?);
     }
     Ok(applied)
 }
 
-/// What others live in or are defined by comes first, and what makes pods, which refer to the rest, comes last.
-fn stage(kind: &str) -> u8 {
-    match kind {
-        "Namespace" | "CustomResourceDefinition" => 0,
-        "Pod"
-        | "ReplicaSet"
-        | "ReplicationController"
-        | "Deployment"
-        | "StatefulSet"
-        | "DaemonSet"
-        | "Job"
-        | "CronJob" => 2,
-        _ => 1,
+async fn apply_one(manifest: &Manifest, registry: &Registry) -> Result<Applied> {
+    let catalog = registry.catalog();
+    let served = super::served(manifest, &catalog).map_err(|remark| manifest.locate(remark))?;
+    check_fields(manifest, served)?;
+    let name =
+        manifest.metadata("name").ok_or_else(|| manifest.error("metadata", "an object needs a metadata.name"))?;
+    let namespace = if served.resource.namespaced { manifest.metadata("namespace").unwrap_or("default") } else { "" };
+
+    let user = User::authenticated("admin", [User::MASTERS]);
+    let request = Request::new(served, namespace, name, &user, "coracle");
+    registry.patch(&request, &Patch::forced_apply(manifest.config())).await.map_err(|status| {
+        let cause = status.details.as_ref().and_then(|details| details.causes.first());
+        manifest.error(cause.map_or("", |cause| &cause.field), &status)
+    })?;
+    if served.is::<CustomResourceDefinition>() {
+        establish(registry, name).await.map_err(|remark| manifest.locate(remark))?;
     }
+    let warnings = request.warnings.lock().as_slice().to_vec();
+    Ok(Applied { served: served.clone(), namespace: namespace.into(), name: name.into(), warnings })
 }
 
-impl Manifest {
-    async fn apply(&self, registry: &Registry) -> Result<Applied> {
-        let catalog = registry.catalog();
-        let served = self.served(&catalog).map_err(|remark| self.locate(remark))?;
-        self.check_fields(served)?;
-        let name = self.metadata("name").ok_or_else(|| self.error("metadata", "an object needs a metadata.name"))?;
-        let namespace = if served.resource.namespaced { self.metadata("namespace").unwrap_or("default") } else { "" };
-
-        let user = User::authenticated("admin", [User::MASTERS]);
-        let request = Request::new(served, namespace, name, &user, "coracle");
-        registry.patch(&request, &Patch::forced_apply(self.config())).await.map_err(|status| {
-            let cause = status.details.as_ref().and_then(|details| details.causes.first());
-            self.error(cause.map_or("", |cause| &cause.field), &status)
-        })?;
-        if served.is::<CustomResourceDefinition>() {
-            establish(registry, name).await.map_err(|remark| self.locate(remark))?;
-        }
-        let warnings = request.warnings.lock().as_slice().to_vec();
-        Ok(Applied { served: served.clone(), namespace: namespace.into(), name: name.into(), warnings })
-    }
-
-    /// The pipeline would refuse the same, but could not say at which field.
-    fn check_fields(&self, served: &Served) -> Result<()> {
-        let mut oddities = Oddities::default();
-        let conformed = served.type_.conform(&self.object.clone().into(), &mut oddities);
-        conformed.map_err(|mismatch| self.error(&mismatch.path, &mismatch))?;
-        match oddities.notes().first() {
-            Some(note) => Err(self.error(loose::path_in(note), note)),
-            None => Ok(()),
-        }
+/// The pipeline would refuse the same, but could not say at which field.
+fn check_fields(manifest: &Manifest, served: &Served) -> Result<()> {
+    let mut oddities = Oddities::default();
+    let conformed = served.type_.conform(&manifest.object.clone().into(), &mut oddities);
+    conformed.map_err(|mismatch| manifest.error(&mismatch.path, &mismatch))?;
+    match oddities.notes().first() {
+        Some(note) => Err(manifest.error(loose::path_in(note), note)),
+        None => Ok(()),
     }
 }
 

@@ -7,7 +7,6 @@ use anyhow::{Result, ensure};
 use coracle_node::{Invitation, Machine, Node, Pin, Server, Token, VOLUMES};
 
 use crate::connect::Whereabouts;
-use crate::flags::positive_duration;
 use crate::say;
 
 const LONGEST_TOKEN: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -15,7 +14,7 @@ const LONGEST_TOKEN: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 #[derive(clap::Args)]
 pub(crate) struct TokenOptions {
     /// How long the command works, up to 168h
-    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = positive_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = coracle_client::duration::positive)]
     ttl: Duration,
     #[command(flatten)]
     cluster: Whereabouts,

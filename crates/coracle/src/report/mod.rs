@@ -1,6 +1,5 @@
 //! `coracle report`.
 
-mod list;
 mod page;
 mod pending;
 mod table;
@@ -10,6 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use coracle_api::core::v1::{Node, Pod, shape};
+use coracle_client::Pages;
 use tally::Tally;
 
 use crate::connect::Whereabouts;
@@ -31,8 +31,10 @@ pub(crate) async fn run(options: Options) -> Result<()> {
     let (client, url) = options.cluster.reach().await?;
     let mut tally = Tally::default();
     let listed = async {
-        list::each::<shape::NodeList>(&client, "nodes", |node| tally.add_node(Node::of(node))).await?;
-        list::each::<shape::PodList>(&client, "pods", |pod| tally.add_pod(Pod::of(pod))).await
+        let nodes = Pages::new(&client, "/api/v1/nodes").in_protobuf::<shape::NodeList>();
+        nodes.for_each(|node| tally.add_node(Node::of(node))).await.context("cannot list nodes")?;
+        let pods = Pages::new(&client, "/api/v1/pods").in_protobuf::<shape::PodList>();
+        pods.for_each(|pod| tally.add_pod(Pod::of(pod))).await.context("cannot list pods")
     };
     listed.await.with_context(|| format!("cannot read the cluster at {url}"))?;
     let report = tally.finish(url.to_string().trim_end_matches('/'));

@@ -1,7 +1,5 @@
 //! `coracle snapshot`.
 
-mod copy;
-
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -58,7 +56,7 @@ async fn save(file: &Path, includes_secrets: bool, cluster: &Whereabouts) -> Res
     if identify(&client, &url).await?.is_success() {
         download(&client, &mut destination).await?;
     } else {
-        copy::copy(&client, includes_secrets, &mut destination).await?;
+        coracle_client::copy(&client, includes_secrets, &mut destination, |note| warn(note)).await?;
     }
     destination.finish()?;
     say(format_args!("{} saved", file.display()));

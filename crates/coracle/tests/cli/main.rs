@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod access;
+mod agent;
 mod check;
 mod controls;
 mod convert;
@@ -54,6 +55,10 @@ impl Home {
             .current_dir(self.0.path())
             .env("HOME", self.0.path())
             .env_remove("XDG_STATE_HOME")
+            .env_remove("XDG_CONFIG_HOME")
+            .env_remove("XDG_CACHE_HOME")
+            .env_remove("CORACLE_AGENT_ALLOW")
+            .env_remove("CORACLE_AGENT_PROFILE")
             .env("KUBECONFIG", self.path("config"));
         command
     }

@@ -69,7 +69,7 @@ impl<'a> Trial<'a> {
 
     async fn try_out(&mut self, manifest: &'a Manifest) -> Option<Accepted<'a>> {
         let catalog = self.sandbox.registry.catalog();
-        let served = match manifest.served(&catalog) {
+        let served = match crate::manifests::served(manifest, &catalog) {
             Ok(served) => served.clone(),
             Err(refusal) => {
                 self.tell(manifest, [self.excuse(manifest, &catalog, refusal)]);

@@ -5,6 +5,7 @@ mod lab;
 mod outages;
 mod policies;
 mod probe;
+mod sessions;
 mod workloads;
 
 /// A Deployment of two pods that serve their names, on different nodes if they can, and its Service.

@@ -145,6 +145,9 @@ impl Builder {
         };
         let crew = Crew::start(registry.clone(), setting, self.snapshot.is_some()).await?;
         let mesh = OptionFuture::from(mesh.as_ref().map(|mesh| mesh.start(&registry, mesh_listener))).await.transpose();
+        if mesh.is_err() {
+            crew.stop().await;
+        }
         let mesh = mesh.map_err(|why| Error::new(format_args!("cannot start the mesh: {why}")))?.unwrap_or_default();
         let machine_clock = self.machine_clock.clone().unwrap_or_else(Clock::running);
         let renewal = JoinSet::from_iter([certificates.keep_fresh(authority, client, machine_clock)]);

@@ -46,9 +46,9 @@ fn write(status: &Value, out: &mut dyn Write) -> io::Result<()> {
 
     let by_proxies = proxies.iter().flat_map(|proxy| TYPES.map(|type_| (proxy, type_))).filter_map(|(proxy, type_)| {
         let (count, reason) = (proxy[type_]["refusals"].to_string(), proxy[type_]["lastRefusal"].as_str()?);
-        Some(vec![text(&proxy["id"]).into(), type_.into(), count, reason.into()])
+        Some(vec![text(&proxy["id"]).into(), text(&proxy["node"]).into(), type_.into(), count, reason.into()])
     });
-    table(out, "REFUSED BY\tTYPE\tTIMES\tLAST REASON", Vec::from_iter(by_proxies).into_iter())?;
+    table(out, "REFUSED BY\tNODE\tTYPE\tTIMES\tLAST REASON", Vec::from_iter(by_proxies).into_iter())?;
 
     let calls = items(&status["refusals"]).iter().map(|refusal| {
         let [address, identity, time, reason] =

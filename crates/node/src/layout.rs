@@ -21,6 +21,11 @@ pub(crate) const RUN: &str = "/run/coracle-node";
 pub(crate) const CONTAINERD_SOCKET: &str = "/run/coracle-node/containerd.sock";
 pub(crate) const HELPER_SOCKET: &str = "/run/coracle-node/helper.sock";
 pub(crate) const SANDBOXES: &str = "/run/coracle-node/sandboxes";
+pub(crate) const MESH_MEMBERS: &str = "/run/coracle-node/mesh";
+
+/// Where a stock ztunnel looks. Its pod mounts the folder, so that stays when the socket is made again.
+pub(crate) const ZTUNNEL_FOLDER: &str = "/run/ztunnel";
+pub(crate) const ZTUNNEL_SOCKET: &str = "/run/ztunnel/ztunnel.sock";
 
 pub(crate) const LOGS: &str = "/var/log/coracle-node";
 
@@ -35,6 +40,8 @@ pub(crate) const DNS_ADDRESS: Ipv4Addr = Ipv4Addr::new(169, 254, 20, 10);
 pub(crate) const DOMAIN: &str = "cluster.local";
 
 pub(crate) const FIREWALL_TABLE: &str = "inet coracle";
+/// On the machine, and in each pod of the mesh.
+pub(crate) const MESH_TABLE: &str = "ip coracle-mesh";
 
 /// Marks our routes. iproute2's `rt_protos` has no name for it.
 pub(crate) const ROUTE_PROTOCOL: &str = "107";

@@ -51,7 +51,7 @@ async fn status_shows_a_proxy_what_it_refused_and_who_was_refused() {
         "authorizations: 1, at version 1 1 stream open",
         "ztunnel~one cluster.local/ns/default/sa/default -",
         "Refused 1 (has none)",
-        "ztunnel~one authorizations 1 no\\u{1b}[2J",
+        "ztunnel~one - authorizations 1 no\\u{1b}[2J",
         "1 it showed no token",
     ] {
         assert!(code == 0 && shown.contains(phrase), "{phrase}: {shown}");

@@ -23,7 +23,7 @@ const ROOT_MAP: &str = "istio-ca-root-cert";
 const SYSTEM: &str = "kube-system";
 const SIGN: &str = "coracle.mesh/enabled";
 /// A definition whose names are taken is never served, and must not keep the cluster from starting.
-const MOST_WAIT: Duration = Duration::from_secs(10);
+const MOST_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Piece {

@@ -43,6 +43,7 @@ impl Requests {
                 let Some(Ok(frame)) = self.body.frame().await else { return Ok(None) };
                 self.received = frame.into_data().unwrap_or_default();
             }
+            self.partial.reserve_exact(lacking);
             self.partial.put((&mut self.received).take(lacking));
         }
     }

@@ -14,6 +14,7 @@ use itertools::Itertools;
 use kube::Client;
 
 use super::cni::Sandbox;
+use super::mesh::Standing;
 use super::mirror::Mirror;
 use crate::api;
 
@@ -38,6 +39,7 @@ pub(super) struct Pod {
     pub(super) uid: Text,
     pub(super) network: network::Pod,
     pub(super) host_ports: Vec<HostPort>,
+    pub(super) mesh: Standing,
 }
 
 #[derive(PartialEq)]
@@ -100,6 +102,7 @@ impl Pod {
             uid: Text::new(*pod.metadata().uid()),
             network: network::Pod::of(pod),
             host_ports: ports.filter_map(HostPort::of).collect(),
+            mesh: Standing::of(pod),
         })
     }
 }

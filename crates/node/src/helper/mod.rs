@@ -5,6 +5,7 @@ pub(crate) mod cni;
 pub mod dns;
 mod facts;
 mod firewall;
+mod mesh;
 mod mirror;
 mod routes;
 mod volumes;
@@ -40,6 +41,7 @@ pub(crate) struct Helper {
     facts: Facts,
     sandboxes: Sandboxes,
     firewall: Firewall,
+    mesh: mesh::Mesh,
 }
 
 impl Helper {
@@ -54,6 +56,7 @@ impl Helper {
             facts: Facts::follow(&client),
             sandboxes: Sandboxes::open()?,
             firewall: Firewall::default(),
+            mesh: mesh::Mesh::default(),
             client,
         })
     }
@@ -65,6 +68,7 @@ impl Helper {
             self.sandboxes.serve(async |sandbox| self.admit(sandbox).await),
             cni::keep_configured(self),
             firewall::keep(self),
+            mesh::keep(self),
             routes::keep(self),
             dns::serve(&self.client),
             volumes::keep(&self.client, &self.name),
@@ -79,7 +83,9 @@ impl Helper {
             firewall::install(self).await
         };
         let admitted = tokio::time::timeout(ADMISSION_TIME, admit).await;
-        admitted.map_err(|_| anyhow!("the control plane has not yet told this node of the pod's NetworkPolicies"))?
+        admitted
+            .map_err(|_| anyhow!("the control plane has not yet told this node of the pod's NetworkPolicies"))??;
+        mesh::admit(self, sandbox).await
     }
 
     pub(crate) async fn until_own_node(&self, holds: impl Fn(&facts::Node) -> bool) {

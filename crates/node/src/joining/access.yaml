@@ -78,6 +78,7 @@ rules:
 - {apiGroups: [""], resources: [namespaces, pods, services, persistentvolumeclaims], verbs: [list, watch]}
 - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [persistentvolumes], verbs: [list, watch, create, delete]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
@@ -113,3 +114,31 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: coracle-node-volumes}
 spec: {policyName: coracle-node-volumes, validationActions: [Deny]}
+---
+# Nor can it say which fields of a pod.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: coracle-node-mesh}
+spec:
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
+  matchConditions:
+  - {name: helper, expression: "request.userInfo.username == 'system:serviceaccount:kube-system:coracle-node'"}
+  variables:
+  - {name: new, expression: "object.metadata.?annotations.orValue({})"}
+  - {name: old, expression: "oldObject.metadata.?annotations.orValue({})"}
+  validations:
+  - message: a node's helper may only say whether a pod is in the mesh
+    expression: >-
+      object.status == oldObject.status &&
+      object.metadata.?labels == oldObject.metadata.?labels &&
+      object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+      object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+      [variables.new, variables.old].all(side, side.all(key,
+        key == 'ambient.istio.io/redirection' || variables.new[?key] == variables.old[?key]))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: coracle-node-mesh}
+spec: {policyName: coracle-node-mesh, validationActions: [Deny]}

@@ -22,6 +22,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("nft", "install the package nftables"),
     ("ip", "install the package iproute2 (iproute on Fedora)"),
     ("mount", "install the package mount (util-linux on Fedora)"),
+    ("nsenter", "install the package util-linux"),
     ("kubelet", FROM_UPSTREAM),
     ("kube-proxy", FROM_UPSTREAM),
 ];

@@ -56,7 +56,7 @@ async fn remove_pods() -> Result<()> {
 
 async fn restore_network() -> Result<()> {
     // Adding a table first makes it no error that it was missing.
-    let tables = [layout::FIREWALL_TABLE, "ip kube-proxy", "ip6 kube-proxy"];
+    let tables = [layout::FIREWALL_TABLE, layout::MESH_TABLE, "ip kube-proxy", "ip6 kube-proxy"];
     let script = tables.map(|table| format!("add table {table}\ndelete table {table}\n")).concat();
     system::run("nft", &["-f", "-"], &script).await?;
     system::run("ip", &["route", "flush", "proto", layout::ROUTE_PROTOCOL], "").await?;
@@ -84,6 +84,7 @@ fn remove_folders() -> Result<()> {
     let kubelets = layout::KUBELET_FOLDERS.into_iter().flat_map(preflight::contents);
     let contents = kubelets.chain(ours.into_iter().flat_map(preflight::contents));
     contents.filter(|path| path != layout::MEMBERSHIP).try_for_each(system::remove)?;
+    system::remove(layout::ZTUNNEL_SOCKET)?;
     system::remove(layout::MEMBERSHIP)?;
     // One that an administrator made a mount point or a link stays.
     ours.iter().for_each(|folder| drop(fs::remove_dir(folder)));

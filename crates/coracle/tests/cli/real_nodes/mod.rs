@@ -2,6 +2,7 @@
 
 mod joining;
 mod lab;
+mod mesh;
 mod outages;
 mod policies;
 mod probe;

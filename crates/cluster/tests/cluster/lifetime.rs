@@ -1,8 +1,13 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use coracle_cluster::Cluster;
 use futures_util::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kube::Api;
+use serde_json::json;
 
-use crate::{MAPS, administrator, bare, json, send};
+use crate::{MAPS, administrator, bare, create, json, send, watch};
 
 #[tokio::test]
 async fn a_data_folder_keeps_the_objects_and_old_credentials() {
@@ -57,4 +62,29 @@ async fn simulated_nodes_are_there_from_the_start_up_to_a_limit() {
     let nodes = Api::<Node>::all(administrator(&cluster).await).list(&Default::default()).await.unwrap();
     assert_eq!(Vec::from_iter(nodes.into_iter().filter_map(|node| node.metadata.name)), ["node-1", "node-2"]);
     assert!(bare().nodes(10_001).start().await.err().unwrap().to_string().contains("at most 10000"));
+}
+
+#[tokio::test]
+async fn dropping_it_frees_its_port_its_folder_its_tasks_and_its_objects() {
+    let (folder, runtime) = (tempfile::tempdir().unwrap(), tokio::runtime::Handle::current());
+    let cluster = Cluster::builder().data_dir(folder.path()).start().await.unwrap();
+    let (client, address) = (administrator(&cluster).await, cluster.url().trim_start_matches("https://").to_owned());
+    let (open_watch, registry) = (watch(&client, MAPS).await, Arc::downgrade(cluster.registry()));
+    let pod = json!({"metadata": {"name": "p"}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
+    create(&client, "/api/v1/namespaces/default/pods", pod).await;
+    cluster.advance(Duration::from_secs(60)).await.unwrap();
+    let pods = cluster.registry().store().collection("pods");
+    let pod = Arc::downgrade(&cluster.registry().store().get(pods, "default", "p").unwrap());
+
+    drop(cluster);
+    open_watch.count().await;
+    drop(client);
+    let all_ended = async {
+        while runtime.metrics().num_alive_tasks() > 0 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), all_ended).await.unwrap();
+    assert_eq!((registry.strong_count(), pod.strong_count()), (0, 0));
+    bare().data_dir(folder.path()).listen(address.parse().unwrap()).start().await.unwrap();
 }

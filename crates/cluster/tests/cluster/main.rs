@@ -17,6 +17,7 @@ mod lifetime;
 mod logs;
 mod peer;
 mod protocol;
+mod released;
 mod simulation;
 mod skipped;
 mod snapshots;

@@ -186,8 +186,9 @@ const COMPONENTS: &[Component] = &[
     },
     Component {
         names: &["certificatesigningrequest-approving-controller", "csrapproving"],
-        run: |registry, _| {
-            let serving = controllers::serving_certificate_approval(registry);
+        run: |registry, setting| {
+            let own_addresses = setting.advertised.iter().chain([&setting.address]).map(SocketAddr::ip).collect();
+            let serving = controllers::serving_certificate_approval(registry, own_addresses);
             both(run(controllers::certificate_approval(registry), registry), run(serving, registry))
         },
     },

@@ -20,9 +20,9 @@ use std::process::ExitCode;
 
 #[doc(hidden)]
 pub use helper::dns;
-pub use joining::{Invitation, Pin, Server, Token, invite, open_to_nodes};
+pub use joining::{Invitation, Pin, Server, Token, invite, open_to_nodes, share_address};
 pub use layout::VOLUMES;
-pub use machine::{Machine, Options, address_towards, reset};
+pub use machine::{Machine, Options, address_towards, has_volumes, reset};
 pub use node::Node;
 
 /// A node runs this binary under other names. If this is such a run, it does that job.

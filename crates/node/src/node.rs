@@ -10,7 +10,7 @@ use crate::programs::{self, Program, config};
 
 /// A running node. Stopping or dropping it ends its programs, and leaves its containers running.
 pub struct Node {
-    name: String,
+    pub(crate) name: String,
     stop: watch::Sender<bool>,
     is_ready: watch::Receiver<bool>,
     ended: Option<oneshot::Receiver<Result<()>>>,

@@ -93,15 +93,40 @@ async fn cat(mut socket: TokioIo<Upgraded>, line: &str) {
 
 /// Asks for a serving certificate, as the node `node`.
 async fn ask(client: &Client, name: &str, node: &str, hosts: &[&str], key: &KeyPair) {
+    ask_as(client, &format!("system:node:{node}"), name, node, hosts, key).await;
+}
+
+/// With no hosts, it is for a client certificate.
+async fn ask_as(client: &Client, maker: &str, name: &str, node: &str, hosts: &[&str], key: &KeyPair) {
     let mut params = CertificateParams::new(Vec::from_iter(hosts.iter().map(ToString::to_string))).unwrap();
-    let user = format!("system:node:{node}");
-    params.distinguished_name.push(DnType::CommonName, &user);
+    params.distinguished_name.push(DnType::CommonName, format!("system:node:{node}"));
     params.distinguished_name.push(DnType::OrganizationName, "system:nodes");
     let pem = STANDARD.encode(params.serialize_request(key).unwrap().pem().unwrap());
-    let spec = json!({"request": pem, "signerName": "kubernetes.io/kubelet-serving", "usages": ["digital signature", "server auth"]});
-    let as_node = [("impersonate-user", &*user), ("impersonate-group", "system:nodes")];
+    let (signer, usage) = match hosts {
+        [] => ("kubernetes.io/kube-apiserver-client-kubelet", "client auth"),
+        _ => ("kubernetes.io/kubelet-serving", "server auth"),
+    };
+    let spec = json!({"request": pem, "signerName": signer, "usages": ["digital signature", usage]});
+    let as_node = [("impersonate-user", maker), ("impersonate-group", "system:nodes")];
     let request = json!({"metadata": {"name": name}, "spec": spec});
     assert_eq!(send(client, &format!("POST {REQUESTS}"), &as_node, request.to_string()).await.status(), 201);
+}
+
+async fn grant(client: &Client, subresource: &str, kind: &str, subjects: &[&str]) {
+    let (rbac, resource) = ("/apis/rbac.authorization.k8s.io/v1", format!("certificatesigningrequests/{subresource}"));
+    let rule = json!({"apiGroups": ["certificates.k8s.io"], "resources": [resource], "verbs": ["create"]});
+    create(client, &format!("{rbac}/clusterroles"), json!({"metadata": {"name": subresource}, "rules": [rule]})).await;
+    let subjects = Vec::from_iter(subjects.iter().map(|name| json!({"kind": kind, "name": name})));
+    let role = json!({"kind": "ClusterRole", "name": subresource});
+    let binding = json!({"metadata": {"name": subresource}, "roleRef": role, "subjects": subjects});
+    create(client, &format!("{rbac}/clusterrolebindings"), binding).await;
+}
+
+async fn approved(cluster: &Cluster, client: &Client) -> Vec<Value> {
+    cluster.advance(std::time::Duration::from_secs(1)).await.unwrap();
+    let all = get(client, REQUESTS).await["items"].take();
+    let approved = all.as_array().unwrap().iter().filter(|it| it["status"]["conditions"].is_array());
+    approved.map(|it| it["metadata"]["name"].clone()).collect()
 }
 
 async fn add_node(client: &Client, name: &str, addresses: &[&str], port: u16) {
@@ -271,20 +296,26 @@ async fn a_serving_certificate_is_approved_only_for_a_nodes_own_names() {
         ask(&client, &format!("wrong-{index}"), node, &[node, host], &key).await;
     }
     ask(&client, "right", "a", &["a", "192.0.2.1"], &key).await;
-    let approved = async || {
-        cluster.advance(std::time::Duration::from_secs(1)).await.unwrap();
-        let all = get(&client, REQUESTS).await["items"].take();
-        let approved = all.as_array().unwrap().iter().filter(|it| it["status"]["conditions"].is_array());
-        Vec::from_iter(approved.map(|it| it["metadata"]["name"].clone()))
-    };
-    assert!(approved().await.is_empty());
+    assert!(approved(&cluster, &client).await.is_empty());
+    grant(&client, "selfnodeserver", "Group", &["system:nodes"]).await;
+    assert_eq!(approved(&cluster, &client).await, ["right"]);
+}
 
-    let (rbac, resource) = ("/apis/rbac.authorization.k8s.io/v1", "certificatesigningrequests/selfnodeserver");
-    let rule = json!({"apiGroups": ["certificates.k8s.io"], "resources": [resource], "verbs": ["create"]});
-    create(&client, &format!("{rbac}/clusterroles"), json!({"metadata": {"name": "r"}, "rules": [rule]})).await;
-    let binding = json!({"metadata": {"name": "r"}, "roleRef": {"kind": "ClusterRole", "name": "r"}, "subjects": [{"kind": "Group", "name": "system:nodes"}]});
-    create(&client, &format!("{rbac}/clusterrolebindings"), binding).await;
-    assert_eq!(approved().await, ["right"]);
+#[tokio::test]
+async fn only_the_control_planes_own_node_is_certified_for_the_apis_address() {
+    let cluster = bare().controllers("csrapproving").advertise_address([192, 0, 2, 1].into()).start().await.unwrap();
+    let (client, key) = (administrator(&cluster).await, KeyPair::generate().unwrap());
+    grant(&client, "selfnodeserver", "Group", &["system:nodes"]).await;
+    grant(&client, "nodeclient", "User", &["own-token", "other-token"]).await;
+    add_node(&client, "a", &["192.0.2.1"], 0).await;
+    ask(&client, "serving", "a", &["a", "192.0.2.1"], &key).await;
+    assert!(approved(&cluster, &client).await.is_empty());
+
+    grant(&client, "controlplanenode", "User", &["system:node:a", "own-token"]).await;
+    for (token, node) in [("own-token", "a"), ("other-token", "a"), ("other-token", "b")] {
+        ask_as(&client, token, &format!("{token}-{node}"), node, &[], &key).await;
+    }
+    assert_eq!(approved(&cluster, &client).await, ["other-token-b", "own-token-a", "serving"]);
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 //! Upstream approves no serving certificate, and neither does this until a role grants `selfnodeserver`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use coracle_api::certificates::v1::{CertificateSigningRequest, CertificateSigningRequestDraft, shape};
@@ -20,31 +21,43 @@ use jiff::Timestamp;
 
 use super::add_condition;
 use super::request::{Asked, KUBELET_CLIENT, KUBELET_SERVING};
-use super::serving::are_names_its_own;
+use super::serving::{are_names_its_own, names_an_api_server};
 
 const SERVING: &str = "selfnodeserver";
+/// For a node on an API server's machine, whose certificate clients would take for the server's.
+const CONTROL_PLANE: &str = "controlplanenode";
 
 pub fn certificate_approval(registry: &Arc<Registry>) -> impl Controller + use<> {
-    approval(registry, KUBELET_CLIENT)
+    approval(registry, KUBELET_CLIENT, Vec::new())
 }
 
-pub fn serving_certificate_approval(registry: &Arc<Registry>) -> impl Controller + use<> {
-    approval(registry, KUBELET_SERVING)
+/// `own_addresses` are those at which clients reach this server.
+pub fn serving_certificate_approval(registry: &Arc<Registry>, own_addresses: Vec<IpAddr>) -> impl Controller + use<> {
+    approval(registry, KUBELET_SERVING, own_addresses)
 }
 
-fn approval(registry: &Arc<Registry>, signer: &'static str) -> Approval {
+fn approval(registry: &Arc<Registry>, signer: &'static str, own_addresses: Vec<IpAddr>) -> Approval {
     let grounds = [
         registry.objects::<ClusterRole>().collection(),
         registry.objects::<ClusterRoleBinding>().collection(),
         registry.objects::<Node>().collection(),
     ];
     let (waiting, inquiries) = Default::default();
-    Approval { registry: registry.clone(), signer, requests: registry.objects(), grounds, waiting, inquiries }
+    Approval {
+        registry: registry.clone(),
+        signer,
+        own_addresses,
+        requests: registry.objects(),
+        grounds,
+        waiting,
+        inquiries,
+    }
 }
 
 struct Approval {
     registry: Arc<Registry>,
     signer: &'static str,
+    own_addresses: Vec<IpAddr>,
     requests: Objects<shape::CertificateSigningRequest>,
     /// What a decision rests on.
     grounds: [CollectionId; 3],
@@ -57,6 +70,27 @@ struct Approval {
 impl Approval {
     fn request(&self, name: &str) -> Option<CertificateSigningRequestDraft> {
         Some(self.requests.get("", name)?.decode()).filter(|request| request.view().spec().signer_name() == self.signer)
+    }
+
+    fn first_allowed(&self, inquiry: &Inquiry, request: CertificateSigningRequest<'_>) -> Option<&'static str> {
+        let may = |user: &User, subresource: &str| {
+            let (group, resource) = ("certificates.k8s.io", "certificatesigningrequests");
+            let target =
+                Target::Resource(Resource { group, version: "*", resource, subresource, ..Resource::default() });
+            self.registry.decide_so_far(inquiry, user, &Access { verb: "create", target }).is_allowed()
+        };
+        let grounds = Some(grounds(request)).filter(|grounds| !grounds.is_empty())?;
+        let (maker, asked) = (maker_of(request), Asked::read(request.spec()).ok()?);
+        let could_pass_for_the_api = match self.signer {
+            KUBELET_SERVING if !are_names_its_own(&self.registry, &asked) => return None,
+            KUBELET_SERVING => names_an_api_server(&self.registry, &self.own_addresses, &asked),
+            // Otherwise any bootstrap token could take the name of such a node, and then its address.
+            _ => may(&User::authenticated(&asked.common_name, ["system:nodes"]), CONTROL_PLANE),
+        };
+        // A webhook gets one round of questions, so none waits for another's answer.
+        let is_of_the_control_plane = may(&maker, CONTROL_PLANE);
+        let allowed = grounds.iter().copied().find(|subresource| may(&maker, subresource));
+        allowed.filter(|_| is_of_the_control_plane || !could_pass_for_the_api)
     }
 }
 
@@ -91,7 +125,7 @@ impl Controller for Approval {
     fn inquire(&mut self, name: &Text) -> Option<BoxFuture<'static, ()>> {
         let request = self.request(name)?;
         let (registry, inquiry) = (self.registry.clone(), self.inquiries.entry(name.clone()).or_default().clone());
-        first_allowed(&registry, &inquiry, request.view());
+        self.first_allowed(&inquiry, request.view());
         inquiry.is_open().then(|| async move { inquiry.pursue(&registry).await }.boxed())
     }
 
@@ -101,7 +135,7 @@ impl Controller for Approval {
         let Some(mut request) = self.request(name) else {
             return Plan::default();
         };
-        let Some(subresource) = first_allowed(&self.registry, &inquiry, request.view()) else {
+        let Some(subresource) = self.first_allowed(&inquiry, request.view()) else {
             self.waiting.extend((!grounds(request.view()).is_empty()).then(|| name.clone()));
             return Plan::default();
         };
@@ -111,24 +145,14 @@ impl Controller for Approval {
     }
 }
 
-fn first_allowed(
-    registry: &Registry,
-    inquiry: &Inquiry,
-    request: CertificateSigningRequest<'_>,
-) -> Option<&'static str> {
+fn maker_of(request: CertificateSigningRequest<'_>) -> User {
     let spec = request.spec();
-    let user = User {
+    User {
         name: Text::new(*spec.username()),
         uid: Text::new(*spec.uid()),
         groups: spec.groups().texts().map(Text::new).collect(),
         extra: spec.extra().iter().map(|(key, values)| (key.into(), values.texts().map(Text::new).collect())).collect(),
-    };
-    grounds(request).iter().copied().find(|subresource| {
-        let (group, resource) = ("certificates.k8s.io", "certificatesigningrequests");
-        let target = Target::Resource(Resource { group, version: "*", resource, subresource, ..Resource::default() });
-        registry.decide_so_far(inquiry, &user, &Access { verb: "create", target }).is_allowed()
-            && (*subresource != SERVING || Asked::read(spec).is_ok_and(|asked| are_names_its_own(registry, &asked)))
-    })
+    }
 }
 
 /// The subresources, of which its maker must be allowed to create one.

@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 
 use coracle_api::core::v1::{Node, shape};
-use coracle_registry::{Registry, Summary};
+use coracle_registry::{MASTER_LEASES, Registry, Summary};
 
 use super::request::{Alias, Asked};
 
@@ -19,7 +19,8 @@ impl Summary for Addresses {
 }
 
 pub(super) fn are_names_its_own(registry: &Registry, asked: &Asked) -> bool {
-    let (nodes, name) = (registry.objects::<shape::Node>(), asked.common_name.trim_start_matches("system:node:"));
+    let (nodes, name) = (registry.objects::<shape::Node>(), asked.common_name.strip_prefix("system:node:"));
+    let Some(name) = name else { return false };
     let Some(node) = nodes.get("", name) else { return false };
     let is_own = |address: IpAddr| {
         let is_anothers = nodes.any(|it| it.name() != name && it.summary::<Addresses>().0.contains(&address));
@@ -30,6 +31,14 @@ pub(super) fn are_names_its_own(registry: &Registry, asked: &Asked) -> bool {
         Alias::Dns => alias == name.as_bytes() && !could_name_a_service(name),
         _ => address_in(alias).is_some_and(is_own),
     })
+}
+
+/// Whether it has one of this server's own addresses, or that of another server on the same store.
+pub(super) fn names_an_api_server(registry: &Registry, own: &[IpAddr], asked: &Asked) -> bool {
+    let leases = registry.store().snapshot(registry.store().collection(MASTER_LEASES));
+    let is_a_servers =
+        |address: IpAddr| own.contains(&address) || leases.iter(None).any(|lease| lease.name().parse() == Ok(address));
+    asked.aliases.iter().any(|(sort, alias)| *sort == Alias::Ip && address_in(alias).is_some_and(is_a_servers))
 }
 
 fn could_name_a_service(name: &str) -> bool {

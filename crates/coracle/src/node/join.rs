@@ -1,6 +1,5 @@
 //! `coracle node token`, `join` and `reset`.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -88,7 +87,7 @@ pub(super) async fn reset(ResetOptions { delete_volumes }: ResetOptions) -> Resu
         true => say("This machine is no longer a node. `kubectl delete node` removes it from its cluster."),
         false => say("This machine is not a node."),
     }
-    if Path::new(VOLUMES).read_dir().is_ok_and(|mut volumes| volumes.next().is_some()) {
+    if coracle_node::has_volumes() {
         say(format_args!("Its volumes are kept in {VOLUMES}: --delete-volumes removes them."));
     }
     Ok(())

@@ -85,13 +85,23 @@ impl RealNodes {
         let opened = coracle_node::open_to_nodes(cluster.kubeconfig(), &server, self.pod_range).await;
         // A webhook may refuse these writes until its pods are back, so a cluster that had nodes goes on without them.
         let Some((machine, options)) = self.local else {
-            opened.err().inspect(|error| warn(format_args!("{error:#}")));
+            let shared = async { coracle_node::share_address(&opened?, self.address, None).await }.await;
+            shared.unwrap_or_else(|error| warn(format_args!("{error:#}")));
             return Ok(None);
         };
-        match async { coracle_node::invite(&opened?, LOCAL_TOKEN_LIFETIME).await }.await {
-            Ok(invitation) => {
+        let invited = async {
+            let client = opened?;
+            anyhow::Ok((coracle_node::invite(&client, LOCAL_TOKEN_LIFETIME).await?, client))
+        };
+        match invited.await {
+            Ok((invitation, client)) => {
                 let server = cluster.url().parse().map_err(anyhow::Error::msg)?;
-                machine.join(&Invitation { server, ..invitation }, options).await.map(Some)
+                let invitation = Invitation { server, ..invitation };
+                // Joining comes first, since it refuses a name that is another machine's.
+                let node = machine.join(&invitation, options).await?;
+                let shared = coracle_node::share_address(&client, self.address, Some((&node, &invitation.token))).await;
+                shared.unwrap_or_else(|error| warn(format_args!("{error:#}")));
+                Ok(Some(node))
             }
             Err(error) if machine.is_a_node_of(cluster.kubeconfig()) => {
                 warn(format_args!("{error:#}. This node runs as it last did."));

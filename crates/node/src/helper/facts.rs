@@ -18,6 +18,9 @@ use super::mesh::Standing;
 use super::mirror::Mirror;
 use crate::api;
 
+/// On a static pod's mirror, the uid that its kubelet knows it by.
+const STATIC_UID: &str = "kubernetes.io/config.mirror";
+
 pub(super) struct Facts {
     pub(super) nodes: Mirror<Node>,
     /// The labels of each.
@@ -99,7 +102,7 @@ impl Pod {
         let sidecars = pod.spec().init_containers().iter().filter(|container| container.is_sidecar());
         let ports = pod.spec().containers().iter().chain(sidecars).flat_map(|container| container.ports().iter());
         (!*pod.spec().host_network() && !pod.status().is_finished()).then(|| Self {
-            uid: Text::new(*pod.metadata().uid()),
+            uid: Text::new(pod.metadata().annotations().text(STATIC_UID).unwrap_or(*pod.metadata().uid())),
             network: network::Pod::of(pod),
             host_ports: ports.filter_map(HostPort::of).collect(),
             mesh: Standing::of(pod),

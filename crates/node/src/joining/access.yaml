@@ -57,6 +57,13 @@ metadata: {name: "coracle:selfnodeserver"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:certificates.k8s.io:certificatesigningrequests:selfnodeserver"}
 subjects: [{kind: Group, name: "system:nodes"}]
 ---
+# Each server binds its own machine's node to this.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "coracle:control-plane-node"}
+rules:
+- {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/controlplanenode], verbs: [create]}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata: {namespace: kube-system, name: kube-proxy}
@@ -107,8 +114,11 @@ spec:
     expression: >-
       has(variables.volume.spec.local) &&
       variables.volume.spec.local.path == '/var/lib/coracle-volumes/' + variables.volume.metadata.name
-  - message: a node's helper may only delete a volume that has been released
-    expression: request.operation != 'DELETE' || oldObject.status.phase == 'Released'
+  # One that is retained could otherwise be made anew under the policy Delete, and its node would delete the data.
+  - message: a node's helper may only delete a volume that has been released under the policy Delete
+    expression: >-
+      request.operation != 'DELETE' ||
+      oldObject.status.phase == 'Released' && oldObject.spec.persistentVolumeReclaimPolicy == 'Delete'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -7,7 +7,7 @@ mod offer;
 
 pub(crate) use discovery::client;
 pub use invitation::{Invitation, Pin, Server, Token};
-pub use offer::{invite, open_to_nodes};
+pub use offer::{invite, open_to_nodes, share_address};
 
 const SYSTEM: &str = "kube-system";
 

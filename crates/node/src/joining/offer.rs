@@ -1,5 +1,6 @@
 //! The cluster's side, which an administrator's client sees to.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -16,10 +17,12 @@ use serde_json::{Value, json};
 
 use super::discovery::described;
 use super::{CLUSTER_INFO, Invitation, POD_RANGE_KEY, Pin, SETTINGS, SYSTEM, Server, Token};
+use crate::Node;
 use crate::api::{self, plain};
 use crate::helper::PROVISIONER;
 
 const GROUP: &str = "system:bootstrappers:coracle";
+const CONTROL_PLANE_ROLE: &str = "coracle:control-plane-node";
 const DEFAULT_CLASS: &str = "storageclass.kubernetes.io/is-default-class";
 
 /// Makes all that joining needs. Other machines reach the cluster at `server`.
@@ -46,6 +49,20 @@ pub async fn open_to_nodes(kubeconfig: &str, server: &Server, pod_range: Ipv4Net
     let applied = try_join_all(objects.iter().map(|object| apply(&client, object)));
     tokio::try_join!(applied, provide_storage_class(&client)).context("cannot make what joining needs")?;
     Ok(client)
+}
+
+/// Names the one node, if any, that may serve under this server's address, and the one token that may become that node.
+pub async fn share_address(client: &Client, address: Ipv4Addr, with: Option<(&Node, &Token)>) -> Result<()> {
+    let users =
+        with.map(|(node, token)| [format!("system:node:{}", node.name), format!("system:bootstrap:{}", token.id)]);
+    let binding = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": format!("{CONTROL_PLANE_ROLE}:{address}")},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": CONTROL_PLANE_ROLE},
+        "subjects": Vec::from_iter(users.iter().flatten().map(|name| json!({"kind": "User", "name": name}))),
+    });
+    apply(client, &binding).await.with_context(|| format!("cannot say which node is at {address}"))
 }
 
 async fn apply(client: &Client, object: &Value) -> Result<()> {

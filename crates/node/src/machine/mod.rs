@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use coracle_object::names;
 pub(crate) use membership::Membership;
-pub use reset::reset;
+pub use reset::{has_volumes, reset};
 use serde::{Deserialize, Serialize};
 
 use crate::joining::Invitation;

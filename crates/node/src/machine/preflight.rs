@@ -1,6 +1,7 @@
 //! Finds all that keeps a machine from being a node, and changes nothing.
 
 use std::env;
+use std::fs::DirEntry;
 use std::net::{Ipv4Addr, TcpListener};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -77,8 +78,9 @@ async fn check_version(program: &str) -> Result<()> {
     Ok(())
 }
 
-/// Without the hidden file by which a kubelet's package keeps a folder.
+/// Without what a kubelet's package or a file system keeps in a folder that is otherwise empty.
 pub(super) fn contents(folder: &str) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_name() != ".kubelet-keep").map(|entry| entry.path()).collect()
+    let is_content = |entry: &DirEntry| !matches!(entry.file_name().to_str(), Some(".kubelet-keep" | "lost+found"));
+    entries.filter(is_content).map(|entry| entry.path()).collect()
 }

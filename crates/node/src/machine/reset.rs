@@ -26,9 +26,19 @@ pub async fn reset(deletes_volumes: bool) -> Result<bool> {
         remove_folders()?;
     }
     if deletes_volumes {
-        system::remove(layout::VOLUMES)?;
+        preflight::contents(layout::VOLUMES).into_iter().try_for_each(system::remove)?;
+        remove_unless_provided(layout::VOLUMES);
     }
     Ok(is_a_node)
+}
+
+pub fn has_volumes() -> bool {
+    !preflight::contents(layout::VOLUMES).is_empty()
+}
+
+/// An empty folder that an administrator made a mount point or a link stays.
+fn remove_unless_provided(folder: &str) {
+    let _ = fs::remove_dir(folder);
 }
 
 /// Containers outlive containerd, and only it knows them all.
@@ -86,8 +96,7 @@ fn remove_folders() -> Result<()> {
     contents.filter(|path| path != layout::MEMBERSHIP).try_for_each(system::remove)?;
     system::remove(layout::ZTUNNEL_SOCKET)?;
     system::remove(layout::MEMBERSHIP)?;
-    // One that an administrator made a mount point or a link stays.
-    ours.iter().for_each(|folder| drop(fs::remove_dir(folder)));
+    ours.into_iter().for_each(remove_unless_provided);
     Ok(())
 }
 

@@ -13,6 +13,8 @@ fn a_machine_joins_only_as_invited_and_a_reset_leaves_it_as_it_was() {
     let Some(mut lab) = Lab::new() else { return };
     let second = &lab.machines[1];
     second.run("nft add table inet theirs; ip route add 10.131.0.0/24 via 10.200.0.9; echo theirs >/var/lib/theirs");
+    second.run("mkdir -p /var/lib/coracle-volumes; mount -t tmpfs disk /var/lib/coracle-volumes");
+    second.run("mkdir -p /var/lib/{kubelet,coracle-volumes}/lost+found");
     let traces = |lab: &Lab| {
         let own = ["bash", "ps", "sort"];
         Vec::from_iter(lab.machines[1].run(TRACES).lines().filter(|line| !own.contains(line)).map(String::from))
@@ -50,6 +52,12 @@ fn a_machine_joins_only_as_invited_and_a_reset_leaves_it_as_it_was() {
     lab.machines[1].start(&format!("{join} {}", Machine::FLAGS));
     lab.machines[1].until_ready();
     check_that_the_helper_may_do_little(&lab);
+    let may_have_the_apis_address = |user: &str| {
+        let access = "create certificatesigningrequests --subresource controlplanenode";
+        lab.kubectl(&format!("auth can-i {access} --as system:{user} --as-group system:nodes || true"))
+    };
+    let joiner = format!("bootstrap:{}", &wrong_secret[..6]);
+    assert_eq!(["node:n1", "node:n2", &joiner].map(may_have_the_apis_address), ["yes", "no", "no"]);
     lab.apply(&format!(
         "{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data}},
   spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Mi}}}}}}}}\n{}",
@@ -68,7 +76,8 @@ fn a_machine_joins_only_as_invited_and_a_reset_leaves_it_as_it_was() {
     assert!(second.refusal(&format!("{CORACLE} {elsewhere}")).contains("a node of another cluster"));
     assert!(second.run(&format!("{CORACLE} node reset")).contains("Its volumes are kept"));
     assert_eq!(second.run("cat /var/lib/coracle-volumes/*/file"), "kept");
-    second.run(&format!("{CORACLE} node reset --delete-volumes"));
+    assert!(!second.run(&format!("{CORACLE} node reset --delete-volumes")).contains("kept"));
+    assert_eq!(second.run("ls /var/lib/coracle-volumes"), "lost+found");
     assert_eq!(traces(&lab), before);
 
     // A cluster that keeps nothing takes its node with it.
@@ -118,4 +127,13 @@ fn check_that_the_helper_may_do_little(lab: &Lab) {
     lab.until(&format!("{as_helper} get secrets -A"), "Forbidden");
     lab.until(&format!("{as_helper} create token default"), "forbidden");
     lab.until(&format!("{as_helper} create --dry-run=server -f volume.yaml"), "its own kind of volume");
+
+    lab.apply(
+        "---\n{apiVersion: v1, kind: PersistentVolume, metadata: {name: retained},
+  spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1}, local: {path: /var/lib/coracle-volumes/retained},
+    persistentVolumeReclaimPolicy: Retain, claimRef: {namespace: default, name: gone, uid: gone},
+    nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: rack, operator: Exists}]}]}}}}",
+    );
+    lab.until("kubectl get persistentvolume retained", "Released");
+    lab.until(&format!("{as_helper} delete persistentvolume retained"), "under the policy Delete");
 }

@@ -27,6 +27,8 @@ enforceNodeAllocatable: []
 evictionHard: {memory.available: 0%, nodefs.available: 0%, nodefs.inodesFree: 0%, imagefs.available: 0%}
 imageGCHighThresholdPercent: 100
 nodeLeaseDurationSeconds: 8
+staticPodPath: /run/static-pod.yaml
+fileCheckFrequency: 1s
 ";
 
 pub(crate) struct Lab {

@@ -1,5 +1,6 @@
 //! Real containers on two machines. `cargo xtask e2e` installs what they run.
 
+mod certificates;
 mod joining;
 mod lab;
 mod mesh;
@@ -7,6 +8,7 @@ mod outages;
 mod policies;
 mod probe;
 mod sessions;
+mod streams;
 mod workloads;
 
 /// A Deployment of two pods that serve their names, on different nodes if they can, and its Service.

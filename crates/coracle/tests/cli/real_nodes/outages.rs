@@ -1,5 +1,6 @@
 use rustix::process::Signal;
 
+use super::certificates;
 use super::lab::{Lab, eventually};
 
 const CONTAINERS: &str = "kubectl get pods -o custom-columns=:..containerID,:..restartCount,:.status.podIP";
@@ -33,6 +34,7 @@ fn containers_outlive_coracle_and_leave_a_node_that_is_cut_off() {
 
     // A node starts again with no token, and with no control plane.
     lab.machines[1].stop(Signal::KILL);
+    lab.machines.iter().for_each(|machine| certificates::age(&lab, machine));
     lab.machines[1].start("node join").after("Starting");
     lab.up(FLAGS);
     for node in ["n1", "n2"] {
@@ -42,6 +44,7 @@ fn containers_outlive_coracle_and_leave_a_node_that_is_cut_off() {
         lab.kubectl("delete pod late");
     }
     eventually(|| Some(state(&lab)).filter(|now| *now == before).map(drop).ok_or(format!("{before:?}")));
+    lab.machines.iter().for_each(|machine| certificates::until_renewed(&lab, machine));
 
     // What someone else ends or removes comes back.
     lab.machines[0].run("kill $(ps -C kube-proxy -o pid=); nft flush ruleset; ip route flush proto 107");

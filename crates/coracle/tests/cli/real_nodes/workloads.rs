@@ -1,3 +1,4 @@
+use std::fs;
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::path::Path;
 
@@ -5,8 +6,7 @@ use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::{RData, Record, RecordType};
 
 use super::lab::{Lab, ROUTER, eventually, within};
-use super::pod;
-use crate::Running;
+use super::{pod, streams};
 
 #[test]
 #[ignore = "needs root, containerd and a kubelet"]
@@ -18,7 +18,8 @@ fn pods_on_two_machines_do_what_pods_do() {
     }
     check_names(&lab);
     check_the_world_outside(&lab);
-    check_streams(&lab);
+    streams::check(&lab);
+    check_a_static_pod(&lab);
     check_the_api_from_a_pod(&lab);
     check_claims(&lab);
     lab.until("kubectl top node n2", "Mi");
@@ -79,25 +80,11 @@ fn check_the_world_outside(lab: &Lab) {
     lab.until("timeout 5 busybox wget -qO- 10.200.0.1:30080", "web on n2");
 }
 
-fn check_streams(lab: &Lab) {
-    let mut log = Running::start(&mut lab.command("exec kubectl logs -f client-n2"));
-    for word in ["first", "second"] {
-        lab.kubectl(&format!("exec client-n2 -- sh -c 'echo {word} >/proc/1/fd/1'"));
-        log.after(word);
-    }
-    assert_eq!(lab.outside("echo typed | kubectl exec -i client-n2 -- cat"), "typed");
-    assert_eq!(lab.outside("kubectl exec client-n2 -- sh -c 'exit 7' || echo $?"), "7");
-
-    lab.outside(
-        "kubectl cp image.tar client-n2:/tmp/copy; kubectl cp client-n2:/tmp/copy back.tar; cmp image.tar back.tar",
-    );
-
-    lab.kubectl("debug client-n2 --profile general --image localhost/busybox:1 --target main -c helper -- ps");
-    lab.until("kubectl logs client-n2 -c helper", "sleep 1000000");
-
-    let mut forward = Running::start(&mut lab.command("exec kubectl port-forward service/web 8001:80"));
-    forward.after("Forwarding from");
-    assert!(lab.outside("timeout 20 busybox wget -qO- 127.0.0.1:8001").starts_with("web on n"));
+/// The API knows it by another uid than its kubelet does.
+fn check_a_static_pod(lab: &Lab) {
+    let manifest = pod("name: fixed", "", "");
+    fs::write(lab.machines[1].path("/run/static-pod.yaml"), manifest).unwrap();
+    lab.until_in("fixed-n2", "wget -qO- web", "web on n");
 }
 
 /// The machine's kubectl is lent to the pod, with the libraries that it may need.

@@ -78,8 +78,10 @@ impl Caller {
     }
 }
 
+/// A static pod runs as no one, since a kubelet can put its mirror in any namespace.
 fn runs_as(pod: &Stored<Pod>, identity: Identity<'_>) -> bool {
     Identity::new(pod.namespace(), &pod.selectable("spec.serviceAccountName").unwrap_or_default()) == identity
+        && !pod.decode().view().metadata().annotations().contains_key("kubernetes.io/config.mirror")
 }
 
 async fn authenticate(registry: &Registry, header: &HeaderValue) -> Result<Arc<User>, Status> {

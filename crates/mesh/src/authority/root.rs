@@ -12,6 +12,7 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use time::{Duration, OffsetDateTime};
+use x509_parser::parse_x509_certificate;
 
 use crate::names::{Identity, TRUST_DOMAIN};
 
@@ -48,16 +49,21 @@ impl Root {
 
     pub(crate) fn from_pem(certificates: &str, key: &str) -> Result<Self, Failure> {
         let key = KeyPair::from_pem(key).map_err(|_| "its key is not an ECDSA, Ed25519 or RSA key in PKCS #8")?;
-        let der =
-            CertificateDer::from_pem_slice(certificates.as_bytes()).map_err(|_| "it has no certificate in PEM")?;
-        let (_, own) = x509_parser::parse_x509_certificate(&der)?;
+        if certificates.contains("PRIVATE KEY") {
+            return Err("a private key is among its certificates, which every namespace is given".into());
+        }
+        let all = CertificateDer::pem_slice_iter(certificates.as_bytes()).collect::<Result<Vec<_>, _>>();
+        let all = all.ok().filter(|all| all.iter().all(|der| parse_x509_certificate(der).is_ok()));
+        let all = all.ok_or("one of its certificates cannot be read")?;
+        let der = all.first().ok_or("it has no certificate in PEM")?;
+        let (_, own) = parse_x509_certificate(der)?;
         if !own.is_ca() {
             return Err("its certificate is not an authority's".into());
         } else if *own.public_key().subject_public_key.data != *key.der_bytes() {
             return Err("its key is not that of its first certificate".into());
         }
         let expiry = own.validity().not_after.to_datetime();
-        Ok(Self { certificates: certificates.into(), issuer: Issuer::from_ca_cert_der(&der, key)?, expiry })
+        Ok(Self { certificates: certificates.into(), issuer: Issuer::from_ca_cert_der(der, key)?, expiry })
     }
 
     pub(crate) fn key_pem(&self) -> String {

@@ -61,11 +61,13 @@ async fn a_nodes_proxy_gets_only_the_identities_of_live_pods_on_its_node() {
     bed.apply(&pod(2, "name: a", "nodeName: m, serviceAccountName: here")).await;
     bed.apply(&pod(3, "name: b", "nodeName: other, serviceAccountName: there")).await;
     bed.apply(&pod(4, "name: c", "nodeName: m, serviceAccountName: done").replace("Running", "Failed")).await;
+    bed.apply(&pod(5, "name: static, annotations: {kubernetes.io/config.mirror: x}", "nodeName: m")).await;
     for object in ["kind: Pod, name: z", "kind: Node, name: m"] {
         let spec = format!("{FOR_THE_MESH}, boundObjectRef: {{apiVersion: v1, {object}}}");
         let connection = bed.connect_with(Some(&bed.token("istio-system", "ztunnel", &spec).await)).await;
         assert_eq!(granted(&bed, &connection, &identity("here")).await, Ok(identity("here")));
-        for refused in [identity("there"), identity("done"), identity("here").replace("default", "kube-system")] {
+        let elsewhere = identity("here").replace("default", "kube-system");
+        for refused in [identity("there"), identity("done"), identity("default"), elsewhere] {
             assert_eq!(granted(&bed, &connection, &refused).await, Err(Code::PermissionDenied), "{refused}");
         }
         let foreign = identity("here").replace("cluster.local", "elsewhere");
@@ -134,15 +136,17 @@ async fn a_root_of_the_users_own_is_taken_up_and_a_spoilt_one_is_named_and_left_
     let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let own = params.self_signed(&key).unwrap().pem();
-    let secret = |key: &KeyPair| {
+    let secret = |rest: &str, key: &KeyPair| {
         format!(
             "{{kind: Secret, metadata: {{name: istio-ca-secret, namespace: istio-system}},
-              stringData: {{ca-cert.pem: {own:?}, ca-key.pem: {:?}}}}}",
+              stringData: {{ca-cert.pem: {:?}, ca-key.pem: {:?}}}}}",
+            format!("{own}{rest}"),
             key.serialize_pem()
         )
     };
-    for key in [&key, &KeyPair::generate().unwrap()] {
-        bed.apply(&secret(key)).await;
+    let (mangled, stranger) = (pem::encode(&pem::Pem::new("CERTIFICATE", "x")), KeyPair::generate().unwrap());
+    for (rest, key) in [("", &key), (&*key.serialize_pem(), &key), (&*mangled, &key), ("", &stranger)] {
+        bed.apply(&secret(rest, key)).await;
         assert_eq!(bed.root(), own);
         assert!(granted(&bed, &bed.connect().await, "").await.is_ok());
     }

@@ -12,6 +12,9 @@ pub(crate) const HBONE_PORT: u32 = 15008;
 /// A node's agent sets this annotation to `enabled` once a pod's traffic goes through the proxy.
 pub(crate) const REDIRECTION: &str = "ambient.istio.io/redirection";
 
+/// With this annotation set to `true`, an AuthorizationPolicy decides nothing.
+pub(crate) const DRY_RUN: &str = "istio.io/dry-run";
+
 /// Who a workload is. It prints as a principal, which is a SPIFFE ID without its scheme.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Identity<'a> {

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 
 use super::{decode, identity, names, write_status};
 use crate::kinds::{AUTHORIZATION_POLICIES, PEER_AUTHENTICATIONS, read_stored};
+use crate::names::DRY_RUN;
 use crate::policy::{Peer, Peers};
 use crate::review;
 
@@ -79,8 +80,11 @@ impl Controller for Conditions {
     fn plan(&mut self, (collection, name): &Self::Key, now: Timestamp) -> Plan {
         let Some(policy) = decode(&self.registry, *collection, name) else { return Plan::default() };
         let flaws = review::flaws(&self.registry.store().name_of(*collection), &policy).all().join("; ");
+        let is_dry_run = *collection == self.authorizations
+            && AnyObject::of(&policy).metadata().annotations().text(DRY_RUN) == Some("true");
         let (status, reason, message) = match self.superseder(name).filter(|_| *collection == self.authentications) {
             Some(Name { name, .. }) => ("False", "Superseded", format!("{name} is older, and also has no selector")),
+            None if flaws.is_empty() && is_dry_run => ("False", "DryRun", "ztunnel only logs what it would do".into()),
             None if flaws.is_empty() => ("True", "Accepted", "ztunnel is sent all of it".into()),
             None => ("False", "UnsupportedValue", flaws),
         };

@@ -11,7 +11,7 @@ use super::fields::{Attribute, Obstacle};
 use super::selection;
 use crate::flaws::Flaws;
 use crate::kinds::security::{Alternative, AuthorizationPolicy, Condition, Rule};
-use crate::names::ROOT_NAMESPACE;
+use crate::names::{DRY_RUN, ROOT_NAMESPACE};
 use crate::wire::security::{self as wire, Action, Authorization, Clause, Match, Scope};
 
 pub(crate) struct Translation {
@@ -31,6 +31,9 @@ pub(crate) fn translate(policy: &AuthorizationPolicy) -> Translation {
     let Some((action, selector)) = action.zip(selector) else {
         return Translation { sent: None, selector: None, origins: Vec::new(), flaws };
     };
+    if action == Action::Deny && spec.rules.is_empty() {
+        flaws.fault("spec.rules", "a DENY with no rules denies nothing; the rule {} denies everything");
+    }
     let mut rules = Rules { action, namespace: &metadata.namespace, flaws, is_whole: true };
     let sent = spec.rules.iter().enumerate().filter_map(|(at, rule)| Some((at, rules.translate(at, rule)?)));
     let (origins, sent) = sent.unzip();
@@ -39,7 +42,7 @@ pub(crate) fn translate(policy: &AuthorizationPolicy) -> Translation {
         true => Scope::Namespace,
         false => Scope::WorkloadSelector,
     };
-    let dry_run = match metadata.annotation("istio.io/dry-run") {
+    let dry_run = match metadata.annotation(DRY_RUN) {
         Some("true") => true,
         Some("false") | None => false,
         Some(_) => {

@@ -1,6 +1,7 @@
 //! One field of an AuthorizationPolicy's rule, as ztunnel matches it.
 
 use coracle_object::address;
+use coracle_object::names::{dns_label, dns_subdomain};
 use ipnet::IpNet;
 
 use crate::wire::octets;
@@ -69,7 +70,7 @@ impl Attribute {
             }
             Self::TrustDomain => field.add([&mut all.principals, &mut all.not_principals], trust_domain),
             Self::Principal => field.add([&mut all.principals, &mut all.not_principals], principal),
-            Self::Namespace => field.add([&mut all.namespaces, &mut all.not_namespaces], text),
+            Self::Namespace => field.add([&mut all.namespaces, &mut all.not_namespaces], source_namespace),
             Self::Account => field.add([&mut all.accounts, &mut all.not_accounts], |name| account(name, namespace)),
             Self::SourceIp => field.add([&mut all.source_ips, &mut all.not_source_ips], range),
             Self::DestinationIp => field.add([&mut all.destination_ips, &mut all.not_destination_ips], range),
@@ -117,7 +118,25 @@ fn principal(value: &str) -> Result<TextMatch, Obstacle> {
     if value.starts_with("spiffe://") {
         return Err(fault(value, "would never match, since a principal is written without spiffe://"));
     }
+    let is_whole = matches!(
+        Vec::from_iter(value.split('/'))[..],
+        [domain, "ns", namespace, "sa", name] if !domain.is_empty() && is_account(namespace, name)
+    );
+    if !is_whole && !value.contains('*') {
+        return Err(fault(value, "would never match, since a principal is DOMAIN/ns/NAMESPACE/sa/ACCOUNT"));
+    }
     text(value)
+}
+
+fn source_namespace(value: &str) -> Result<TextMatch, Obstacle> {
+    if dns_label(value).is_err() && !value.contains('*') {
+        return Err(fault(value, "would never match, since no namespace can have that name"));
+    }
+    text(value)
+}
+
+fn is_account(namespace: &str, name: &str) -> bool {
+    dns_label(namespace).is_ok() && dns_subdomain(name).is_ok()
 }
 
 /// A principal starts with its trust domain.
@@ -131,7 +150,7 @@ fn trust_domain(value: &str) -> Result<TextMatch, Obstacle> {
 
 fn account(value: &str, own_namespace: &str) -> Result<Account, Obstacle> {
     let (namespace, name) = value.split_once('/').unwrap_or((own_namespace, value));
-    if [namespace, name].iter().any(|part| part.is_empty() || part.contains(['*', '/'])) {
+    if !is_account(namespace, name) {
         return Err(fault(value, "is neither NAME nor NAMESPACE/NAME"));
     }
     Ok(Account { namespace: namespace.into(), name: name.into() })

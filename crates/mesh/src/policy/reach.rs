@@ -76,9 +76,13 @@ pub fn can_reach(
     }
     let (from, to): (Pod, Pod) = (read("Pod", from)?, read("Pod", to)?);
     let is_enrolled = |pod: &Pod| pod.metadata.annotation(REDIRECTION) == Some("enabled");
-    if !is_enrolled(&to) {
-        let reason = "the destination is not in the mesh, so no mesh policy is enforced for it".into();
-        return Ok(Verdict { is_allowed: true, is_tunnelled: false, reason, decider: None, caveats: Vec::new() });
+    let without_policy = |is_allowed, reason: &str| {
+        Ok(Verdict { is_allowed, is_tunnelled: false, reason: reason.into(), decider: None, caveats: Vec::new() })
+    };
+    if let Some(pod) = [&from, &to].into_iter().find(|pod| pod.metadata.annotation(REDIRECTION) == Some("pending")) {
+        return without_policy(false, &format!("{} is cut off until its node's ztunnel takes it", pod.metadata.name));
+    } else if !is_enrolled(&to) {
+        return without_policy(true, "the destination is not in the mesh, so no mesh policy is enforced for it");
     }
     let connection = Connection {
         identity: is_enrolled(&from).then(|| Identity::new(&from.metadata.namespace, &from.spec.service_account_name)),

@@ -56,6 +56,10 @@ async fn what_has_no_meaning_is_refused_and_what_ztunnel_cannot_do_brings_a_warn
         (policy, "rules: [{from: [{source: {notIpBlocks: [10/8]}}]}]", true, "is no IP address"),
         (policy, "rules: [{from: [{source: {principals: ['spiffe://a/b']}}]}]", true, "without spiffe://"),
         (policy, "rules: [{from: [{source: {principals: ['a/*/b']}}]}]", true, "first or last"),
+        (policy, "rules: [{from: [{source: {principals: [shop/cart]}}]}]", true, "DOMAIN/ns/NAMESPACE"),
+        (policy, "rules: [{from: [{source: {namespaces: ['shop, bank']}}]}]", true, "no namespace can"),
+        (policy, "rules: [{from: [{source: {serviceAccounts: ['shop:cart']}}]}]", true, "neither NAME"),
+        (policy, "action: DENY", true, "denies nothing"),
         (policy, "rules: [{from: [{source: {}}]}]", true, "is empty"),
         (policy, "rules: [{when: [{key: source.ip}]}]", true, "neither values"),
         (policy, "selector: {matchLabels: {app: '*'}}", true, "no workload can have"),
@@ -96,6 +100,8 @@ async fn each_policy_says_whether_it_is_enforced_in_full() {
     assert_eq!(condition("AuthorizationPolicy", "a"), "ZtunnelAccepted False UnsupportedValue 1");
     assert_eq!(bed.apply(&policy.replace("hosts", "ports")).await, [""; 0]);
     assert_eq!(condition("AuthorizationPolicy", "a"), "ZtunnelAccepted True Accepted 2");
+    bed.apply("{kind: AuthorizationPolicy, metadata: {name: b, annotations: {istio.io/dry-run: 'true'}}}").await;
+    assert_eq!(condition("AuthorizationPolicy", "b"), "ZtunnelAccepted False DryRun 1");
 
     bed.apply("{kind: PeerAuthentication, metadata: {name: a}, spec: {mtls: {mode: PERMISSIVE}}}").await;
     bed.apply("{kind: PeerAuthentication, metadata: {name: b}, spec: {mtls: {mode: STRICT}}}").await;

@@ -114,6 +114,15 @@ fn a_deny_wins_and_only_policies_that_reach_the_destination_count() {
 }
 
 #[test]
+fn a_pod_that_waits_for_its_proxy_is_cut_off_both_ways() {
+    let waiting = json(&pod(3, "name: w, annotations: {ambient.istio.io/redirection: pending}", ""));
+    for (from, to) in [(&waiting, &server()), (&client(true), &waiting)] {
+        let verdict = can_reach(&[], &[], from, to, 80).unwrap();
+        assert!(!verdict.is_allowed && verdict.reason.starts_with("w is cut off"), "{verdict:?}");
+    }
+}
+
+#[test]
 fn the_nearest_stated_mode_decides_whether_a_port_takes_plaintext() {
     let (strict, permissive) = ("mtls: {mode: STRICT}", "mtls: {mode: PERMISSIVE}");
     let own = |rest: &str| format!("selector: {{matchLabels: {{app: ledger}}}}, {rest}");
@@ -141,7 +150,7 @@ async fn a_workload_lists_the_policies_that_select_it_and_its_guard_against_plai
     bed.apply(&pod(1, "name: p, labels: {app: web}", "")).await;
     bed.apply(&pod(2, "name: q", "")).await;
     for (kind, metadata, spec) in [
-        ("AuthorizationPolicy", "name: all, namespace: istio-system", "action: DENY"),
+        ("AuthorizationPolicy", "name: all, namespace: istio-system", "action: DENY, rules: [{}]"),
         ("AuthorizationPolicy", "name: some, namespace: istio-system", selector),
         ("AuthorizationPolicy", "name: local, annotations: {istio.io/dry-run: 'true'}", ""),
         ("AuthorizationPolicy", "name: audit", "action: AUDIT"),

@@ -102,7 +102,13 @@ impl Writer {
             }
             "AuthorizationPolicy" => {
                 let action = self.pick(&["ALLOW", "DENY", "AUDIT"]);
-                (named, format!("spec: {{action: {action}, selector: {{matchLabels: {}}}}}", self.selector()))
+                (
+                    named,
+                    format!(
+                        "spec: {{action: {action}, rules: [{{}}], selector: {{matchLabels: {}}}}}",
+                        self.selector()
+                    ),
+                )
             }
             "PeerAuthentication" => {
                 let [mode, at_port] = [(); 2].map(|()| self.pick(&["UNSET", "STRICT", "PERMISSIVE"]));

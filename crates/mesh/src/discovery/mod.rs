@@ -34,7 +34,7 @@ use crate::wire::discovery::{Request, Response};
 
 /// With this many responses unanswered, changes wait in the feed, where later ones take their place.
 const MOST_UNANSWERED: usize = 32;
-/// How long a new stream has to subscribe to both types before it is sent one, so that policies can go first.
+/// How long a proxy that has subscribed to one type has to subscribe to the other, so that policies can go first.
 const OPENING_TIME: Duration = Duration::from_millis(250);
 
 struct Session {
@@ -60,7 +60,7 @@ pub(crate) fn serve(mesh: &Arc<Mesh>, caller: Caller, body: Incoming) -> Result<
         caller,
         requests: Requests::new(body),
         news: mesh.feed.subscribe(),
-        silent_until: Some(Instant::now() + OPENING_TIME),
+        silent_until: None,
         node: None,
         subscriptions: Default::default(),
         responses: VecDeque::new(),
@@ -141,6 +141,9 @@ impl Session {
             self.unanswered.retain(|(other, its_type, _)| *other > nonce || *its_type != type_);
             let is_last = self.unanswered.iter().all(|(_, its_type, _)| *its_type != type_);
             self.seat.answered(type_, position, is_last, request.error.as_ref().map(|error| brief(&error.message)));
+        }
+        if self.subscriptions.iter().all(Option::is_none) {
+            self.silent_until = Some(Instant::now() + OPENING_TIME);
         }
         let subscription = self.subscriptions[type_ as usize]
             .get_or_insert_with(|| Subscription::new(&mut request, self.node.clone()));

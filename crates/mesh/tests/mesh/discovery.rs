@@ -22,6 +22,8 @@ fn asking(subscribe: &[&str], unsubscribe: &[&str]) -> Request {
 async fn both_types_are_answered_even_when_empty_and_policies_come_first() {
     let bed = Bed::new().await;
     let mut proxy = Proxy::new(&bed.connect().await).await;
+    // One that names all of a large cluster's addresses is slow to send its first request.
+    tokio::time::sleep(std::time::Duration::from_millis(300)).await;
     proxy.stream.subscribe(&Default::default());
     assert_eq!(proxy.step().await, "Authorization");
     assert!(proxy.step().await.contains(" +kubernetes.svc"));

@@ -3,6 +3,9 @@
 //! The watch is of every key, and not only of the prefix. Each revision changes some key, so the mirror hears of them
 //! all. It therefore knows when it has caught up, with no need of progress requests, which are not to be trusted before
 //! etcd 3.4.31. And a revision that is skipped proves that an event was lost.
+//!
+//! A watch that is made anew must first repeat the last event heard. Numbers alone would not show an etcd that has been
+//! restored from a backup, and has since used the same revisions for other writes.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,10 +18,10 @@ use tonic::Status;
 
 use crate::Flaw;
 use crate::barrier::gone_back;
-use crate::client::Failure;
+use crate::client::{Failure, PATIENCE};
 use crate::pages::Pages;
 use crate::replica::{Replica, content};
-use crate::rpc::{Event, KeyValue, Watch};
+use crate::rpc::{Event, KeyValue, Watch, WatchReply};
 
 /// A watch that says nothing for so long, while it is known to be behind, is made anew. Each time, it is given longer.
 const SILENCE: Duration = Duration::from_secs(2);
@@ -31,6 +34,8 @@ struct Follower {
     replica: Arc<Replica>,
     /// Of the last event heard. During a restore the mirror stays behind it.
     revision: Revision,
+    /// That event, unless none has come since all was read.
+    last: Option<KeyValue>,
     patience: Duration,
 }
 
@@ -46,9 +51,23 @@ impl From<Failure> for Interruption {
     }
 }
 
+fn refusal(reply: &WatchReply) -> BackendError {
+    let why = &reply.cancel_reason;
+    BackendError(format!("etcd refuses a watch of all its keys, which its user must be allowed to read: {why}"))
+}
+
 impl Replica {
+    /// A user who may read only the prefix could load it and take Leases, but would never hear of a change.
+    pub(crate) async fn require_watchable(&self) -> Result<(), BackendError> {
+        let mut replies = self.client.stream(&self.client.member(), Watch::of_every_key(0)).await?;
+        match timeout(PATIENCE, replies.message()).await {
+            Ok(Ok(Some(reply))) if reply.is_cancelled => Err(refusal(&reply)),
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) async fn follow(self: Arc<Self>, revision: Revision) {
-        let mut follower = Follower { replica: self.clone(), revision, patience: SILENCE };
+        let mut follower = Follower { replica: self.clone(), revision, last: None, patience: SILENCE };
         loop {
             match follower.watch().await {
                 Ok(()) => {}
@@ -58,7 +77,7 @@ impl Replica {
                 }
                 Err(Interruption::Gap(why)) => {
                     tracing::warn!("{why}, so all is read from etcd again, and every watch starts over");
-                    follower.revision = self.reload().await;
+                    (follower.revision, follower.last) = (self.reload().await, None);
                 }
             }
         }
@@ -151,8 +170,10 @@ impl Follower {
         let replica = self.replica.clone();
         let (client, member) = (&replica.client, replica.client.member());
         let mut given_up = std::pin::pin!(client.until_given_up(&member));
+        let mut repeat = self.last.clone();
+        let start = if repeat.is_some() { self.revision } else { self.revision + 1 };
         let mut replies = tokio::select! {
-            replies = client.stream(&member, Watch::of_every_key(self.revision + 1)) => replies?,
+            replies = client.stream(&member, Watch::of_every_key(start)) => replies?,
             () = &mut given_up => return Ok(()),
         };
         loop {
@@ -176,11 +197,14 @@ impl Follower {
             if reply.compacted_to > 0 {
                 return Err(Interruption::Gap("etcd has compacted changes that had not been heard of"));
             } else if reply.is_cancelled {
-                let why = format!("etcd refuses a watch of all its keys: {}", reply.cancel_reason);
-                return Err(Interruption::Failure(BackendError(why)));
+                return Err(Interruption::Failure(refusal(&reply)));
             }
             for events in reply.events.chunk_by(|a, b| a.subject.mod_revision == b.subject.mod_revision) {
-                self.take(events)?;
+                match repeat.take() {
+                    Some(known) if events.iter().any(|event| event.subject == known) => continue,
+                    Some(_) => return Err(Interruption::Gap("etcd no longer has the last change that was heard of")),
+                    None => self.take(events)?,
+                }
                 self.patience = SILENCE;
                 tokio::task::consume_budget().await;
             }
@@ -193,7 +217,7 @@ impl Follower {
         if entries().any(|entry| entry.mod_revision != self.revision + 1) {
             return Err(Interruption::Gap("etcd's watch has skipped a revision"));
         }
-        self.revision += 1;
+        (self.revision, self.last) = (self.revision + 1, entries().next_back().cloned());
         match entries().find(|entry| entry.key == replica.restore_marker) {
             Some(KeyValue { version: 0, .. }) => return Err(Interruption::Gap("a snapshot has been restored")),
             Some(_) => replica.barrier.begin_restore(),

@@ -49,6 +49,7 @@ pub async fn open(client: Client, layout: impl Layout, options: &Options) -> Res
     let (layout, restore_marker) = (Box::new(layout), crate::restore::marker(&prefix));
     let replica = Arc::new(Replica { client, layout, prefix, restore_marker, mirror, barrier, writes, leases });
     replica.ask_revision().await?;
+    replica.require_watchable().await?;
     let revision = replica.load(true).await?;
 
     let mut tasks = JoinSet::new();

@@ -34,7 +34,7 @@ pub(crate) struct Header {
     pub(crate) revision: Revision,
 }
 
-#[derive(Message)]
+#[derive(Clone, PartialEq, Message)]
 pub(crate) struct KeyValue {
     #[prost(bytes = "bytes", tag = "1")]
     pub(crate) key: Bytes,
@@ -45,6 +45,9 @@ pub(crate) struct KeyValue {
     pub(crate) version: u64,
     #[prost(bytes = "bytes", tag = "5")]
     pub(crate) value: Bytes,
+    /// It tells apart writes that are otherwise the same.
+    #[prost(int64, tag = "6")]
+    lease: i64,
 }
 
 #[derive(Clone, Message)]
@@ -205,6 +208,7 @@ struct WatchCreation {
 }
 
 impl Watch {
+    /// Revision 0 is the next.
     pub(crate) fn of_every_key(start: Revision) -> Self {
         let unbounded = Bytes::from_static(&[0]);
         Self { create: WatchCreation { key: unbounded.clone(), end: unbounded, start } }

@@ -99,14 +99,15 @@ impl Replica {
                 when.push(Compare::on_revision(self.key_of(&fence.place), lease.ok_or(WriteError::Fenced)?.revision()));
             }
             let txn = Txn { when, then: vec![operation.clone()], otherwise: vec![Operation::look_up(key.clone())] };
-            let reached = self.barrier.reached();
-            let reply = self.client.call(txn, PATIENCE).await.map_err(remote)?;
-            if reply.header.revision < reached {
-                return Err(remote(gone_back(reached, reply.header.revision)));
+            let (member, reached) = (self.client.member(), self.barrier.reached());
+            let reply = self.client.call_on(&member, txn, PATIENCE).await.map_err(remote)?;
+            let revision = self.client.revision_in(&member, reply.header).map_err(remote)?;
+            if revision < reached {
+                return Err(remote(gone_back(reached, revision)));
             }
-            self.barrier.reach(reply.header.revision).await.map_err(remote)?;
+            self.barrier.reach(revision).await.map_err(remote)?;
             if reply.has_succeeded {
-                return Ok(reply.header.revision);
+                return Ok(revision);
             } else if reply.found().map_or(0, |found| found.mod_revision) != expected {
                 return Err(self.mirror.get(place).map_or_else(WriteError::Backend, |_| WriteError::Conflict));
             }

@@ -118,7 +118,7 @@ fn a_full_etcd_is_named_and_can_still_be_read_and_emptied() {
 
 #[test]
 #[ignore = "needs etcd and network namespaces: run `cargo xtask e2e`"]
-fn a_bad_certificate_is_named_and_a_good_one_works() {
+fn a_bad_certificate_or_a_narrow_role_is_named_and_a_good_one_works() {
     isolate(async {
         let (site, stranger) = (Site::new(), Site::new());
         let files = "--cert-file=leaf.crt --key-file=leaf.key --trusted-ca-file=ca.crt --client-cert-auth";
@@ -156,5 +156,20 @@ fn a_bad_certificate_is_named_and_a_good_one_works() {
         let server = site.coracle_by(site.0.command(env!("CARGO_BIN_EXE_coracle")), "127.0.0.1:1", &good);
         server.create(MAPS, &named("a")).await;
         assert!(etcd.value("/other/configmaps/default/a").is_some());
+
+        let (user, [key, end]) = ("rcgen self signed cert", ["/other/", "/other0"].map(|key| STANDARD.encode(key)));
+        for (path, request) in [
+            ("role/add", json!({"name": "root"})),
+            ("role/add", json!({"name": "narrow"})),
+            ("role/grant", json!({"name": "narrow", "perm": {"permType": "READWRITE", "key": key, "range_end": end}})),
+            ("user/add", json!({"name": "root", "options": {"no_password": true}})),
+            ("user/add", json!({"name": user, "options": {"no_password": true}})),
+            ("user/grant", json!({"user": "root", "role": "root"})),
+            ("user/grant", json!({"user": user, "role": "narrow"})),
+            ("enable", json!({})),
+        ] {
+            assert_eq!(etcd.ask(&format!("/v3/auth/{path}"), &request)["error"], Value::Null);
+        }
+        assert!(site.refusal(&good).contains("etcd refuses a watch of all its keys"));
     });
 }

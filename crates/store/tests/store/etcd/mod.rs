@@ -1,5 +1,6 @@
 //! What a store on etcd does beyond the contract, since it is not alone there.
 
+mod mishaps;
 mod process;
 
 use std::net::TcpListener;
@@ -46,19 +47,27 @@ impl Layout for Plain {
         (collection == "brief").then_some(Duration::from_secs(2))
     }
 
-    fn is_restored(&self, _: &str, _: &dyn Fn(&str) -> bool) -> bool {
-        true
+    fn is_restored(&self, collection: &str, has: &dyn Fn(&str) -> bool) -> bool {
+        collection != "widgets" || has("definitions/a/widgets")
     }
 }
 
 impl Etcd {
     pub(crate) fn start() -> Self {
-        let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [address, peer] = free.map(|listener| listener.local_addr().unwrap().to_string());
-        let etcd = Self::spawn(Command::new("etcd"), &address, &peer, "");
+        Self::start_at(&free_addresses())
+    }
+
+    /// The addresses decide the cluster's id.
+    fn start_at([address, peer]: &[String; 2]) -> Self {
+        let etcd = Self::spawn(Command::new("etcd"), address, peer, "");
         etcd.wait();
         etcd
     }
+}
+
+fn free_addresses() -> [String; 2] {
+    let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    free.map(|listener| listener.local_addr().unwrap().to_string())
 }
 
 pub(crate) async fn open(etcd: &Etcd) -> Store {
@@ -66,8 +75,12 @@ pub(crate) async fn open(etcd: &Etcd) -> Store {
 }
 
 async fn open_under(etcd: &Etcd, prefix: &str) -> Store {
+    open_at(&[etcd.url()], prefix).await
+}
+
+async fn open_at(urls: &[String], prefix: &str) -> Store {
     let options = Options { prefix: prefix.into(), compaction_interval: Duration::ZERO };
-    coracle_etcd::open(Client::new(&[etcd.url()], &Tls::default()).unwrap(), Plain, &options).await.unwrap()
+    coracle_etcd::open(Client::new(urls, &Tls::default()).unwrap(), Plain, &options).await.unwrap()
 }
 
 fn map(store: &Store, key: &str, body: &[u8]) -> Object {

@@ -46,7 +46,10 @@ impl Layout for Upstream {
     }
 
     fn encode(&self, collection: &str, key: &[u8], object: &Object) -> Result<Vec<u8>, String> {
-        let plain = self.values.encode(collection, object)?;
+        let unfit = |why| format!("the value of {} could not be read back from etcd: {why}", key.escape_ascii());
+        let plain = self.values.encode(collection, object).map_err(unfit)?;
+        // One that no other server can read would stop their controllers. Field ownership can nest it past the limit.
+        self.values.decode(collection, &Place::of(object), &plain).map_err(unfit)?;
         let stored = self.encryption_of(collection).encrypt(collection, key, &plain);
         stored.map(Vec::from).map_err(|cause| cause.to_string())
     }
@@ -76,5 +79,30 @@ impl Layout for Upstream {
     /// What looks like a custom object, but has no definition, is some other program's.
     fn is_restored(&self, collection: &str, has: &dyn Fn(&str) -> bool) -> bool {
         collection != MASTER_LEASES && self.folders.definition_of(collection).is_none_or(|path| has(&path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use coracle_object::{MAX_DEPTH, Value, map};
+    use coracle_registry::encode_custom;
+    use coracle_store::Mirror;
+
+    use super::*;
+
+    #[test]
+    fn what_could_not_be_read_back_is_not_written() {
+        let (layout, name) = (Upstream::new(Encryption::default()).unwrap(), "widgets.a.test");
+        let widget = |depth| {
+            let spec = (1..depth).fold(Value::from("secret"), |inner, _| map! { "a": inner }.into());
+            let object = map! { "apiVersion": "a.test/v1", "metadata": map! { "name": "w" }, "spec": spec };
+            encode_custom(Mirror::default().collection(name), object)
+        };
+        let deepest = widget(MAX_DEPTH);
+        let value = layout.encode(name, b"/the/key", &deepest).unwrap();
+        assert_eq!(layout.decode(name, &Place::of(&deepest), b"/the/key", &value).unwrap().body(), deepest.body());
+
+        let why = layout.encode(name, b"/the/key", &widget(MAX_DEPTH + 1)).unwrap_err();
+        assert!(why.contains("/the/key") && why.contains("limit of 200 levels") && !why.contains("secret"), "{why}");
     }
 }

@@ -47,9 +47,10 @@ fn reason(cause: impl ToString) -> String {
     cause.to_string()
 }
 
-/// A parser's own message might quote a secret.
+/// The parser's messages give a place and quote nothing, so they show no secret.
 fn parse(text: &[u8]) -> Result<Map, String> {
-    json::parse(text).ok().and_then(Value::into_map).ok_or_else(|| "it is neither protobuf nor a JSON object".into())
+    let value = json::parse(text).map_err(|cause| format!("it is neither protobuf nor usable JSON: {cause}"))?;
+    value.into_map().ok_or_else(|| "it is JSON, but no object".into())
 }
 
 fn wrap(type_: TypeMeta<'_>, message: &[u8], out: &mut Vec<u8>) {

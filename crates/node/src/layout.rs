@@ -31,6 +31,8 @@ pub(crate) const LOGS: &str = "/var/log/coracle-node";
 
 /// Apart from the rest, since it holds users' data.
 pub const VOLUMES: &str = "/var/lib/coracle-volumes";
+/// A volume's name, and so its folder's, is this and its claim's uid.
+pub(crate) const VOLUME_PREFIX: &str = "pvc-";
 
 /// The kubelet keeps its usual folders, since storage drivers and log collectors look there.
 pub(crate) const KUBELET_FOLDERS: [&str; 3] = ["/var/lib/kubelet", "/var/log/pods", "/var/log/containers"];

@@ -11,6 +11,7 @@ mod joining;
 mod layout;
 mod linux;
 mod machine;
+mod mounts;
 mod node;
 mod programs;
 mod system;

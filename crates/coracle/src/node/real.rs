@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use coracle_cluster::Cluster;
 use coracle_node::{Invitation, Machine, Node};
-use ipnet::Ipv4Net;
+use coracle_registry::ServiceRanges;
+use ipnet::{IpNet, Ipv4Net};
 
 use crate::flags::ClusterFlags;
 use crate::warn;
@@ -45,9 +46,11 @@ impl RealNodeFlags {
         }
         let machine = if self.local_node { Some(Machine::inspect().await?) } else { None };
         let pod_range = only_ipv4("--cluster-cidr", &cluster.cluster_cidr)?;
-        if let Some(ranges) = &cluster.service_cluster_ip_range {
-            only_ipv4("--service-cluster-ip-range", ranges)?;
-        }
+        let service_ranges = match &cluster.service_cluster_ip_range {
+            Some(ranges) => vec![only_ipv4("--service-cluster-ip-range", ranges)?.into()],
+            None if cluster.from_snapshot.is_some() => Vec::new(),
+            None => ServiceRanges::default().to_vec(),
+        };
         let listens = cluster.listen.get_or_insert((Ipv4Addr::UNSPECIFIED, port).into()).ip();
         ensure!(
             !listens.is_loopback(),
@@ -59,6 +62,7 @@ impl RealNodeFlags {
             Some(IpAddr::V6(address)) => bail!("real nodes have only IPv4, and could not reach the API at {address}"),
             None => coracle_node::address_towards(FAR_AWAY).context("give --advertise-address")?,
         };
+        check_apart(self.machine.node_ip.unwrap_or(address), pod_range, &service_ranges)?;
         let takes_tokens = *cluster.access.enable_bootstrap_token_auth.get_or_insert(true);
         ensure!(takes_tokens, "nodes join by bootstrap tokens, which --enable-bootstrap-token-auth=false refuses");
 
@@ -74,6 +78,19 @@ impl RealNodeFlags {
 fn only_ipv4(flag: &str, ranges: &str) -> Result<Ipv4Net> {
     let range = ranges.trim().parse::<Ipv4Net>().ok();
     Ok(range.with_context(|| format!("with real nodes, {flag} must be one IPv4 range, not {ranges:?}"))?.trunc())
+}
+
+/// kube-proxy drops all that goes to the Services' range and is no Service's, which would cut the machines off.
+fn check_apart(machine: Ipv4Addr, pods: Ipv4Net, service_ranges: &[IpNet]) -> Result<()> {
+    let (machine, pods) = (IpAddr::from(machine), IpNet::from(pods));
+    ensure!(!pods.contains(&machine), "{machine} is in the pods' range {pods}: give another --cluster-cidr");
+    for services in service_ranges {
+        let remedy = "give another --service-cluster-ip-range";
+        ensure!(!services.contains(&machine), "{machine} is in the Services' range {services}: {remedy}");
+        let overlap = services.contains(&pods) || pods.contains(services);
+        ensure!(!overlap, "the Services' range {services} overlaps the pods' range {pods}: {remedy}");
+    }
+    Ok(())
 }
 
 impl RealNodes {

@@ -31,6 +31,9 @@ fn flags_that_real_nodes_could_not_work_under_are_refused() {
         (&["--joinable"][..], "no pod or node could reach the API at 127.0.0.1"),
         (&["--joinable", "--cluster-cidr", "10.0.0.0/16,fd00::/48"], "--cluster-cidr must be one IPv4 range"),
         (&["--node-name", "a"], "needs --local-node"),
+        (&["--joinable", "--listen", "10.96.0.9:0"], "10.96.0.9 is in the Services' range"),
+        (&["--joinable", "--listen", "10.128.0.9:0"], "10.128.0.9 is in the pods' range"),
+        (&["--joinable", "--listen", "192.0.2.1:0", "--cluster-cidr", "10.0.0.0/8"], "overlaps the pods' range"),
     ] {
         assert!(home.refusal(flags).contains(why), "{flags:?}");
     }

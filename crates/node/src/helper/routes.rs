@@ -39,15 +39,18 @@ async fn install(wanted: &Routes) -> Result<()> {
     }
     let present = system::ip::<Route>(&["route", "show", "proto", ROUTE_PROTOCOL]).await?;
     let present: Routes = present.iter().filter_map(|route| route.dst.parse().ok().zip(route.gateway)).collect();
-    let stale = present.keys().filter(|range| !wanted.contains_key(range));
+    let stale = present.iter().filter(|(range, via)| wanted.get(range) != Some(via));
+    // Replacing would take over a route that is someone else's.
     let missing = wanted.iter().filter(|(range, via)| present.get(range) != Some(via));
     let script: String = stale
-        .map(|range| format!("route delete {range} proto {ROUTE_PROTOCOL}\n"))
-        .chain(missing.map(|(range, via)| format!("route replace {range} via {via} proto {ROUTE_PROTOCOL}\n")))
+        .map(|(range, _)| format!("route delete {range} proto {ROUTE_PROTOCOL}\n"))
+        .chain(missing.map(|(range, via)| format!("route add {range} via {via} proto {ROUTE_PROTOCOL}\n")))
         .collect();
     if !script.is_empty() {
         let installed = system::run("ip", &["-force", "-batch", "-"], &script).await;
-        installed.context("cannot route to every node, which needs them all on one network with no router between")?;
+        installed.context(
+            "cannot route to every node, which needs one network with no router, and no other route to its pods",
+        )?;
     }
     Ok(())
 }

@@ -18,8 +18,8 @@ use kube::Client;
 
 use super::Complaint;
 use super::mirror::Mirror;
-use crate::layout::VOLUMES;
-use crate::{api, system};
+use crate::layout::{VOLUME_PREFIX, VOLUMES};
+use crate::{api, mounts, system};
 
 pub(crate) const PROVISIONER: &str = "coracle.node/local";
 const HOST_LABEL: &str = "kubernetes.io/hostname";
@@ -64,7 +64,7 @@ pub(super) async fn keep(client: &Client, node: &Text) -> Result<()> {
 }
 
 fn volume_name(claim: PersistentVolumeClaim<'_>) -> String {
-    format!("pvc-{}", *claim.metadata().uid())
+    format!("{VOLUME_PREFIX}{}", *claim.metadata().uid())
 }
 
 /// The check keeps a name from leading anywhere else.
@@ -156,7 +156,7 @@ fn refusal(volume: &str, claim: ObjectReferenceDraft, objection: &str) -> EventD
 /// The folder goes first, since nothing would lead to it afterwards.
 async fn delete(client: &Client, name: &str) -> Result<()> {
     let folder = folder_of(name).context("it has no folder")?;
-    tokio::task::spawn_blocking(move || system::remove(folder)).await??;
+    tokio::task::spawn_blocking(move || mounts::remove_unless_mounted(folder)).await??;
     match api::objects::<shape::PersistentVolume>(client, "").delete(name, &Default::default()).await {
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
         deleted => deleted.map(drop).map_err(api::plain),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use coracle_api::core::v1::{ConfigMap, shape};
+use coracle_api::core::v1::{ConfigMap, NodeDraft, shape};
 use coracle_object::json;
 use http::StatusCode;
 use http_body_util::{BodyExt, Limited};
@@ -27,8 +27,8 @@ pub(crate) struct Admission {
     pub(crate) authority: Pem,
     pub(crate) pod_range: Ipv4Net,
     pub(crate) tokens: Tokens,
-    /// Whether it already has a Node of the name.
-    pub(crate) is_name_taken: bool,
+    /// The Node of that name, if it already has one.
+    pub(crate) namesake: Option<NodeDraft>,
 }
 
 impl Invitation {
@@ -52,7 +52,7 @@ impl Invitation {
         let pod_range = pod_range.context("the cluster does not say where its pods' addresses lie")?;
         let tokens = Tokens::request(&joiner).await?;
         let namesake = api::get::<shape::Node>(&holding(tokens.helper.clone())?, "", name).await.map_err(plain)?;
-        Ok(Admission { authority, pod_range, tokens, is_name_taken: namesake.is_some() })
+        Ok(Admission { authority, pod_range, tokens, namesake })
     }
 
     /// The server cannot yet be verified, so it is sent no token, and only the pinned part of its answer is kept.

@@ -10,7 +10,9 @@ use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs, UdpSocket};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use coracle_api::core::v1;
 use coracle_object::names;
+use ipnet::Ipv4Net;
 pub(crate) use membership::Membership;
 pub use reset::{has_volumes, reset};
 use serde::{Deserialize, Serialize};
@@ -83,13 +85,12 @@ impl Machine {
             ensure!(known.name == name, "this machine is already the node {}: {undo}", known.name);
         }
         let admission = invitation.accept(&name).await?;
-        ensure!(
-            known.is_some() || !admission.is_name_taken,
-            "the cluster already has a node {name}: give --node-name, or `kubectl delete node {name}` if it is gone"
-        );
         let (server, pin) = (invitation.server.clone(), invitation.pin.clone());
         let membership = Membership { server, pin, name, pod_range: admission.pod_range, options };
         let link = Link::of(&membership).await?;
+        if let Some(node) = &admission.namesake {
+            check_namesake(node.view(), &membership, link, known.is_some())?;
+        }
 
         let lock = lock()?;
         // First, so that whatever follows can be reset.
@@ -107,6 +108,23 @@ impl Machine {
         let link = Link::of(&membership).await?;
         Node::start(membership, link, &self.plugins, lock()?)
     }
+}
+
+/// A machine that was reset may have its Node back, which is known by its address.
+fn check_namesake(node: v1::Node<'_>, membership: &Membership, link: Link, is_member: bool) -> Result<()> {
+    let Membership { name, pod_range, .. } = membership;
+    let has_address = node.status().addresses().iter().any(|it| it.address().parse() == Ok(link.address));
+    ensure!(
+        is_member || has_address,
+        "the cluster already has a node {name}: give --node-name, or `kubectl delete node {name}` if it is gone"
+    );
+    for range in node.spec().pod_cidrs().texts().filter_map(|range| range.parse::<Ipv4Net>().ok()) {
+        ensure!(
+            pod_range.contains(&range),
+            "the node {name} has the pod range {range}, outside {pod_range}: give the cluster its earlier --cluster-cidr"
+        );
+    }
+    Ok(())
 }
 
 fn host_name() -> Result<String> {

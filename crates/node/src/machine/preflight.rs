@@ -2,7 +2,8 @@
 
 use std::env;
 use std::fs::DirEntry;
-use std::net::{Ipv4Addr, TcpListener};
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -32,7 +33,15 @@ const PROGRAMS: &[(&str, &str)] = &[
 const MINOR_VERSIONS: RangeInclusive<u32> = 31..=34;
 
 const PLUGIN_FOLDERS: &str = "/opt/cni/bin:/usr/lib/cni:/usr/libexec/cni";
-const PORTS: [(u16, &str); 4] = [(10248, "kubelet"), (10250, "kubelet"), (10249, "kube-proxy"), (10256, "kube-proxy")];
+pub(super) const KUBELET_PORT: u16 = 10250;
+const PORTS: [(u16, &str); 4] =
+    [(10248, "kubelet"), (KUBELET_PORT, "kubelet"), (10249, "kube-proxy"), (10256, "kube-proxy")];
+
+/// The node's own DNS address is not there yet. Only a server that takes every address would have this one.
+const DNS_STAND_IN: (Ipv4Addr, u16) = (Ipv4Addr::new(127, 254, 20, 10), 53);
+
+/// It has three lines of headings, and then the virtual servers.
+const IPVS_TABLE: &str = "/proc/net/ip_vs";
 
 /// Gives the folder of the stock CNI plugins.
 pub(super) async fn check() -> Result<PathBuf> {
@@ -56,14 +65,24 @@ pub(super) async fn check() -> Result<PathBuf> {
             "the CNI plugins {names} are not in {folders}: install the package containernetworking-plugins, or set CNI_PATH"
         ));
     }
-    for (port, user) in PORTS.iter().filter(|(port, _)| TcpListener::bind((Ipv4Addr::UNSPECIFIED, *port)).is_err()) {
+    for (port, user) in PORTS.iter().filter(|(port, _)| is_taken(*port)) {
         problems.push(format!("port {port} is in use: stop the {user} or the coracle that is running"));
+    }
+    if UdpSocket::bind(DNS_STAND_IN).is_err_and(|error| error.kind() == ErrorKind::AddrInUse) {
+        problems.push("a DNS server has port 53 of every address: have it listen only on those it serves".to_owned());
+    }
+    if std::fs::read_to_string(IPVS_TABLE).is_ok_and(|table| table.lines().count() > 3) {
+        problems.push("IPVS has virtual servers, which kube-proxy would delete: move them elsewhere".to_owned());
     }
     for folder in layout::KUBELET_FOLDERS.iter().filter(|it| !Membership::exists() && !contents(it).is_empty()) {
         problems.push(format!("{folder} holds another kubelet's files: remove them with the tool that made them"));
     }
     ensure!(problems.is_empty(), "this machine cannot be a node yet:\n  - {}", problems.iter().format("\n  - "));
     Ok(std::path::absolute(plugins.unwrap_or_default())?)
+}
+
+pub(super) fn is_taken(port: u16) -> bool {
+    TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).is_err()
 }
 
 async fn check_version(program: &str) -> Result<()> {

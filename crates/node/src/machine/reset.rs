@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use super::{Membership, cri, lock, preflight};
 use crate::programs::{Program, config};
-use crate::{layout, linux, system};
+use crate::{layout, linux, mounts, system};
 
 const ATTEMPTS: u32 = 50;
 
@@ -20,20 +20,31 @@ pub async fn reset(deletes_volumes: bool) -> Result<bool> {
     let is_a_node = Membership::exists();
     let _lock = is_a_node.then(lock).transpose()?;
     if is_a_node {
+        // Ours ended with the lock's last holder. Any other has the same folders and tables.
+        let is_alone = !preflight::is_taken(preflight::KUBELET_PORT);
+        ensure!(is_alone, "another kubelet is running, and would lose its files: stop it first");
         remove_pods().await.context("cannot remove the node's pods")?;
         restore_network().await?;
         remove_cgroups();
         remove_folders()?;
     }
     if deletes_volumes {
-        preflight::contents(layout::VOLUMES).into_iter().try_for_each(system::remove)?;
+        volumes().try_for_each(mounts::remove_unless_mounted)?;
         remove_unless_provided(layout::VOLUMES);
     }
     Ok(is_a_node)
 }
 
 pub fn has_volumes() -> bool {
-    !preflight::contents(layout::VOLUMES).is_empty()
+    volumes().next().is_some()
+}
+
+/// Their disk may hold other things too.
+fn volumes() -> impl Iterator<Item = PathBuf> {
+    let is_volume = |path: &PathBuf| {
+        path.file_name().and_then(|name| name.to_str()).is_some_and(|name| name.starts_with(layout::VOLUME_PREFIX))
+    };
+    preflight::contents(layout::VOLUMES).into_iter().filter(is_volume)
 }
 
 /// An empty folder that an administrator made a mount point or a link stays.
@@ -101,8 +112,6 @@ fn remove_folders() -> Result<()> {
 }
 
 fn mounts_within(folders: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let table = fs::read("/proc/self/mounts").context("cannot read /proc/self/mounts")?;
-    let table = String::from_utf8_lossy(&table);
-    let points = table.lines().filter_map(|line| Some(PathBuf::from(line.split(' ').nth(1)?.replace("\\040", " "))));
+    let points = mounts::points()?.into_iter();
     Ok(points.filter(|point| folders.iter().any(|folder| point.starts_with(folder) && point != folder)).collect())
 }

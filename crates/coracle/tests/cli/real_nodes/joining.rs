@@ -1,6 +1,8 @@
+use std::net::{TcpListener, UdpSocket};
+
 use rustix::process::Signal;
 
-use super::lab::{CORACLE, Lab, Machine};
+use super::lab::{CORACLE, Lab, Machine, within};
 use super::pod;
 
 /// All that being a node could leave behind.
@@ -12,22 +14,17 @@ const TRACES: &str = "nft list ruleset; ip route; ip -4 -brief address; cut -d' 
 fn a_machine_joins_only_as_invited_and_a_reset_leaves_it_as_it_was() {
     let Some(mut lab) = Lab::new() else { return };
     let second = &lab.machines[1];
-    second.run("nft add table inet theirs; ip route add 10.131.0.0/24 via 10.200.0.9; echo theirs >/var/lib/theirs");
+    // The route is to the range that n1 will get.
+    second.run("nft add table inet theirs; ip route add 10.128.1.0/24 via 10.200.0.9; echo theirs >/var/lib/theirs");
     second.run("mkdir -p /var/lib/coracle-volumes; mount -t tmpfs disk /var/lib/coracle-volumes");
-    second.run("mkdir -p /var/lib/{kubelet,coracle-volumes}/lost+found");
+    second.run("mkdir -p /var/lib/{kubelet,coracle-volumes}/lost+found; touch /var/lib/coracle-volumes/theirs");
     let traces = |lab: &Lab| {
         let own = ["bash", "ps", "sort"];
         Vec::from_iter(lab.machines[1].run(TRACES).lines().filter(|line| !own.contains(line)).map(String::from))
     };
     let before = traces(&lab);
 
-    let listed =
-        second.refusal(&format!("PATH=/nowhere CNI_PATH=/nowhere {CORACLE} up --local-node --data-dir unused"));
-    for missing in ["containerd is", "runc is", "nft is", "kubelet is", "kube-proxy is", "containernetworking-plugins"]
-    {
-        assert!(listed.contains(missing), "{listed}");
-    }
-    assert!(!lab.home.path("unused").exists());
+    check_that_all_obstacles_are_listed(&lab);
 
     lab.up("");
     lab.machines[0].until_ready();
@@ -47,7 +44,7 @@ fn a_machine_joins_only_as_invited_and_a_reset_leaves_it_as_it_was() {
         assert!(said.contains(why), "{line}: {said}");
     }
     assert_eq!(traces(&lab), before);
-    assert_eq!(lab.kubectl("get nodes -o name"), "node/n1");
+    assert_eq!(lab.kubectl("get nodes -o jsonpath='{..metadata.name} {..podCIDR}'"), "n1 10.128.1.0/24");
 
     lab.machines[1].start(&format!("{join} {}", Machine::FLAGS));
     lab.machines[1].until_ready();
@@ -74,10 +71,15 @@ fn a_machine_joins_only_as_invited_and_a_reset_leaves_it_as_it_was() {
     second.stop(Signal::TERM);
     let elsewhere = with(6, &format!("sha256:{}", "0".repeat(64)));
     assert!(second.refusal(&format!("{CORACLE} {elsewhere}")).contains("a node of another cluster"));
+    let kubelet = within(&second.path("/proc/1/ns/net"), || TcpListener::bind("10.200.0.2:10250").unwrap());
+    assert!(second.refusal(&format!("{CORACLE} node reset")).contains("another kubelet is running"));
+    drop(kubelet);
     assert!(second.run(&format!("{CORACLE} node reset")).contains("Its volumes are kept"));
-    assert_eq!(second.run("cat /var/lib/coracle-volumes/*/file"), "kept");
+    second.run("cd /var/lib/coracle-volumes/pvc-*; touch lent; mount --bind /var/lib/theirs lent");
+    assert!(second.refusal(&format!("{CORACLE} node reset --delete-volumes")).contains("unmount it first"));
+    assert_eq!(second.run("cd /var/lib/coracle-volumes/pvc-*; umount lent; cat file"), "kept");
     assert!(!second.run(&format!("{CORACLE} node reset --delete-volumes")).contains("kept"));
-    assert_eq!(second.run("ls /var/lib/coracle-volumes"), "lost+found");
+    assert_eq!(second.run("ls /var/lib/coracle-volumes"), "lost+found\ntheirs");
     assert_eq!(traces(&lab), before);
 
     // A cluster that keeps nothing takes its node with it.
@@ -85,6 +87,14 @@ fn a_machine_joins_only_as_invited_and_a_reset_leaves_it_as_it_was() {
     lab.machines[1].until_ready();
     lab.machines[1].stop(Signal::INT);
     assert_eq!(traces(&lab), before);
+
+    // One that keeps its data still has the Node after a reset, and gives it back.
+    lab.machines[0].stop(Signal::TERM);
+    let moved = format!("timeout 60 {CORACLE} up --local-node --data-dir data --cluster-cidr 10.244.0.0/16");
+    assert!(lab.machines[0].refusal(&moved).contains("its earlier --cluster-cidr"));
+    lab.machines[0].run(&format!("{CORACLE} node reset"));
+    lab.up("");
+    lab.until("kubectl get --raw /api/v1/nodes/n1/proxy/pods", "PodList");
 }
 
 #[test]
@@ -115,6 +125,20 @@ fn a_control_plane_need_not_be_a_node() {
     lab.machines[1].start(&format!("{join} --node-name worker {}", Machine::FLAGS));
     lab.machines[1].until_ready();
     assert_eq!(lab.kubectl("get nodes -o name"), "node/worker");
+}
+
+fn check_that_all_obstacles_are_listed(lab: &Lab) {
+    let machine = &lab.machines[1];
+    let _dns = within(&machine.path("/proc/1/ns/net"), || UdpSocket::bind("0.0.0.0:53").unwrap());
+    // Many kernels have no IPVS, so a file stands for a table with one server.
+    let ipvs = "mount -t tmpfs tmpfs /proc; mkdir /proc/net; seq 4 >/proc/net/ip_vs";
+    let up = format!("PATH=/nowhere CNI_PATH=/nowhere {CORACLE} up --local-node --data-dir unused");
+    let listed = machine.refusal(&format!("unshare --mount bash -ec '{ipvs}; {up}'"));
+    let missing = ["containerd is", "runc is", "nft is", "kubelet is", "kube-proxy is", "containernetworking-plugins"];
+    for obstacle in missing.into_iter().chain(["port 53", "IPVS"]) {
+        assert!(listed.contains(obstacle), "{listed}");
+    }
+    assert!(!lab.home.path("unused").exists());
 }
 
 fn check_that_the_helper_may_do_little(lab: &Lab) {

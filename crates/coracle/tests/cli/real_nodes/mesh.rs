@@ -143,6 +143,8 @@ fn a_label_puts_running_and_new_pods_behind_the_proxy_and_its_removal_takes_them
         &[pod("name: web", "", serve), pod("name: out, labels: {istio.io/dataplane-mode: none}", "", ""), system]
             .concat(),
     );
+    std::fs::write(lab.machines[0].path("/run/static-pod.yaml"), pod("name: fixed", "", "")).unwrap();
+    lab.until("kubectl get pods", "fixed-n1");
     lab.kubectl("wait pods --all -A --for condition=Ready --timeout 2m");
     let web = lab.kubectl("get pod web -o jsonpath={.status.podIP}");
     let fetch = |port: u16| format!("wget -qO- {web}:{port}");
@@ -151,18 +153,23 @@ fn a_label_puts_running_and_new_pods_behind_the_proxy_and_its_removal_takes_them
     // With no proxy, a running pod is cut off and a new one does not start.
     lab.kubectl("label namespace default istio.io/dataplane-mode=ambient");
     lab.apply(&pod("name: new", "", &format!("command: [sh, -c, '{}; sleep 1000']", fetch(8080))));
-    lab.until(REDIRECTIONS, "new=pending out= web=pending system= ");
+    lab.until(REDIRECTIONS, "fixed-n1= new=pending out= web=pending system= ");
     lab.until_in("out", &fetch(8080), "Connection refused");
     assert_eq!(lab.kubectl("get pod new -o jsonpath={.status.phase}"), "Pending");
 
+    // As a firewall service does when it starts. The probe below shows that the table comes back.
+    lab.machines[0].run("nft delete table ip coracle-mesh");
     let proxy = StandIn::connect(&lab.machines[0]);
-    lab.until(REDIRECTIONS, "new=enabled out= web=enabled system= ");
+    lab.until(REDIRECTIONS, "fixed-n1= new=enabled out= web=enabled system= ");
     assert_eq!(lab.until("kubectl logs new", " of "), "15001 of default/new as default\n");
     lab.until_in("out", &fetch(8080), "15006 of default/web");
     lab.until_in("out", &fetch(15008), "15008 of default/web");
     lab.until_in("web", &fetch(8080), "plain");
     // This is how the kubelet probes.
-    assert_eq!(lab.machines[0].run(&format!("timeout 5 busybox {}", fetch(8080))), "plain");
+    eventually(|| match lab.machines[0].run(&format!("timeout 5 busybox {}", fetch(8080))) {
+        answer if answer == "plain" => Ok(()),
+        answer => Err(format!("a probe to pass, and not to reach {answer}")),
+    });
 
     lab.apply(
         "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: shut}, spec: {podSelector: {}}}",

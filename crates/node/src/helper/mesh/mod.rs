@@ -21,7 +21,7 @@ use kube::ResourceExt;
 use kube::api::{ListParams, Patch, PatchParams};
 use serde_json::json;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
 pub(super) use self::standing::Standing;
 use self::standing::{MODE, REDIRECTION, SYSTEM, Terms, has_mesh};
@@ -120,10 +120,12 @@ pub(super) async fn keep(helper: &Helper) -> Result<()> {
         facts.namespaces.until(|all| all.get("", SYSTEM).is_some_and(has_mesh)).await;
     }
     let (listener, mut complaint) = (zds::listen()?, Complaint::default());
+    let mut repair = interval(REPAIR_EVERY);
+    repair.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let changes = (facts.namespaces.next_change(), facts.pods.next_change(), helper.sandboxes.next_change());
         let outcome = agent.bring_up_to_date().await;
-        let pause = if outcome.is_ok() { REPAIR_EVERY } else { RETRY_EVERY };
+        let (has_failed, has_members) = (outcome.is_err(), !agent.members.is_empty());
         complaint.note(outcome);
         let has_room = agent.proxies.len() < MOST_PROXIES;
         let departures = agent.proxies.iter_mut().enumerate().map(|(at, proxy)| proxy.gone().map(move |()| at));
@@ -135,7 +137,8 @@ pub(super) async fn keep(helper: &Helper) -> Result<()> {
             () = changes.2 => {}
             (stream, _) = patiently(|| listener.accept()), if has_room => arrived = Some(Proxy::new(stream)),
             Some(at) = departures.next() => gone = Some(at),
-            () = sleep(pause) => {}
+            () = sleep(RETRY_EVERY), if has_failed => {}
+            _ = repair.tick(), if has_members => agent.probed = None,
         }
         drop(departures);
         gone.into_iter().for_each(|at| drop(agent.proxies.remove(at)));

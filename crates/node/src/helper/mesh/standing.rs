@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 pub(super) const MODE: &str = "istio.io/dataplane-mode";
 pub(super) const REDIRECTION: &str = "ambient.istio.io/redirection";
 
+/// A static pod has no identity, and a sidecar is a proxy already.
+const EXCLUDING: [&str; 2] = ["kubernetes.io/config.mirror", "sidecar.istio.io/status"];
+
 /// Its pods never join, and its labels say whether the cluster has a mesh at all.
 pub(super) const SYSTEM: &str = "kube-system";
 
@@ -35,7 +38,8 @@ impl Standing {
         let annotations = pod.metadata().annotations();
         Self {
             mode: pod.metadata().labels().text(MODE).map(Text::new),
-            is_excluded: pod.metadata().namespace() == SYSTEM || annotations.contains_key("sidecar.istio.io/status"),
+            is_excluded: pod.metadata().namespace() == SYSTEM
+                || EXCLUDING.iter().any(|key| annotations.contains_key(key)),
             terms: Terms {
                 account: Text::new(
                     Some(*pod.spec().service_account_name()).filter(|it| !it.is_empty()).unwrap_or("default"),

@@ -121,8 +121,38 @@ impl Error {
             500.. => Code::UpstreamFailed,
             _ => Code::UpstreamInvalid,
         };
-        Self { status: Some(status), ..code.says(message) }
+        Self { status: Some(status), ..code.says(without_long_values(message)) }
     }
+}
+
+/// A server may quote a whole object, secrets and all, before it says what is wrong with it.
+fn without_long_values(message: &str) -> String {
+    const LEAD: &str = "Invalid value: ";
+    const LONGEST: usize = 120;
+    // After this complaint, the further lines are a diff of the object.
+    let complaint = message.lines().next().filter(|line| line.contains("updates may not change fields"));
+    let (mut kept, mut rest) = (String::new(), complaint.unwrap_or(message));
+    while let Some((before, value)) = rest.split_once(LEAD) {
+        let length = length_of_value(value).filter(|length| *length > LONGEST);
+        kept.extend([before, LEAD, &length.map(|length| format!("<{length} bytes>")).unwrap_or_default()]);
+        rest = &value[length.unwrap_or(0)..];
+    }
+    kept + rest
+}
+
+/// Of the JSON, or the text in Go's quotes, that this begins with.
+fn length_of_value(text: &str) -> Option<usize> {
+    if let Some(inside) = text.strip_prefix('"') {
+        let mut is_escaped = false;
+        let is_end = |byte: u8| {
+            let was_escaped = std::mem::take(&mut is_escaped);
+            is_escaped = !was_escaped && byte == b'\\';
+            !was_escaped && byte == b'"'
+        };
+        return inside.bytes().position(is_end).map(|end| end + 2);
+    }
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
+    values.next()?.ok().map(|_| values.byte_offset())
 }
 
 impl From<anyhow::Error> for Error {

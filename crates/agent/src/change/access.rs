@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::manifests::Files;
 use super::{new_object, token};
-use crate::access::Grant;
 use crate::access::profile::{Profile, Profiles};
+use crate::access::{Access, Grant};
 use crate::answer::{Answer, record};
 use crate::call::Call;
 use crate::disk;
@@ -193,11 +193,13 @@ impl AddProfile {
             );
             steps.push(new_object(link, &format!("rolebindings.{RBAC}"), &name, placed(namespace, binding)).await?);
         }
+        let grants = Access { grants: profile.allow.clone(), ..Access::default() }.mode();
+        let risks = vec![format!("the profile {} is added, with the grants: {grants}", self.name)];
         let file = disk::config()?.join(format!("{}.kubeconfig", self.name));
         profile.kubeconfig = Some(file.clone());
         let action = token::action(self.duration, &[], file, Some((self.name.clone(), profile)))?;
         steps.push(Step::anew(&account.target.kind, account.body().unwrap_or(Map::empty()), action));
-        Ok(steps.into())
+        Ok(Proposal { risks, ..steps.into() })
     }
 
     async fn rules(&self, link: &Link<'_>) -> Result<Vec<serde_json::Value>> {

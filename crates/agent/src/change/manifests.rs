@@ -3,17 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use coracle_client::manifests::{Manifest, read};
-use coracle_object::{Map, Value, json};
+use coracle_object::{Map, Value};
 
 use super::{random_suffix, three_way};
 use crate::answer::{CUT, Doc};
-use crate::call::Caller;
+use crate::call::{Caller, address};
 use crate::error::{Code, Error, Result};
 use crate::link::{Kind, Link};
 use crate::loose::{self, Loose, slot};
 use crate::plan::step::merge_patch_between;
 use crate::plan::{Action, MAX_STEPS, Proposal, Step};
-use crate::redact::{LAST_APPLIED, MARK};
+use crate::redact::{LAST_APPLIED, MARK, last_applied};
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct Files {
@@ -50,8 +50,8 @@ impl Files {
         }
     }
 
-    /// Each with its namespace and name settled, and after those that it needs.
-    pub(super) async fn objects(&self, link: &Link<'_>) -> Result<Vec<(Kind, Map)>> {
+    /// Each with its namespace and name settled, after those that it needs, and with the version that it states.
+    pub(super) async fn objects(&self, link: &Link<'_>) -> Result<Vec<(Kind, Map, Option<String>)>> {
         let mut manifests = self.read(link)?;
         if manifests.len() > MAX_STEPS {
             return Err(Code::SelectionLimit
@@ -84,7 +84,7 @@ impl Files {
             } else {
                 *slot(&mut object, "metadata.namespace") = namespace.into();
             }
-            objects.push((kind, object));
+            objects.push((kind, object, manifest.metadata("resourceVersion").map(String::from)));
         }
         Ok(objects)
     }
@@ -96,7 +96,7 @@ impl Files {
         step: impl Fn(&Kind, Map, Option<Map>) -> Result<Option<Step>>,
     ) -> Result<Proposal> {
         let mut steps = Vec::new();
-        for (kind, object) in self.objects(link).await? {
+        for (kind, object, _) in self.objects(link).await? {
             let live = link.unredacted_if_any(&kind.url(object.namespace(), object.name())).await?;
             steps.extend(step(&kind, object, live)?);
         }
@@ -104,15 +104,23 @@ impl Files {
     }
 
     pub(crate) async fn create(&self, link: &Link<'_>) -> Result<Proposal> {
-        Ok(Vec::from_iter(self.objects(link).await?.into_iter().map(|(kind, object)| Step::create(&kind, object)))
+        Ok(Vec::from_iter(self.objects(link).await?.into_iter().map(|(kind, object, _)| Step::create(&kind, object)))
             .into())
     }
 
     pub(crate) async fn replace(&self, link: &Link<'_>) -> Result<Proposal> {
-        let step = |kind: &Kind, object: Map, live: Option<Map>| {
-            Ok(Some(Step::on(kind, &live.ok_or_else(|| absent(&object))?, Action::Replace(object.into()))))
-        };
-        self.steps(link, step).await
+        let mut steps = Vec::new();
+        for (kind, object, version) in self.objects(link).await? {
+            let live = link.unredacted_if_any(&kind.url(object.namespace(), object.name())).await?;
+            let live = live.ok_or_else(|| absent(&object))?;
+            if version.is_some_and(|version| version != live.text("metadata.resourceVersion")) {
+                let why = "has been written to since the manifest's resourceVersion: get it again";
+                let again = format!("get {} -o yaml", address(&live));
+                return Err(Code::ResourceConflict.says(format_args!("{} {why}", live.title())).fixed_by(again));
+            }
+            steps.push(Step::on(&kind, &live, Action::Replace(object.into())));
+        }
+        Ok(steps.into())
     }
 }
 
@@ -156,8 +164,7 @@ impl Apply {
             let record = format!("{}\n", Value::from(object.clone()));
             slot(&mut object, "metadata.annotations").make_map().insert(LAST_APPLIED, record);
             let Some(live) = live else { return Ok(Some(Step::create(kind, object))) };
-            let last = live.meta().annotations().text(LAST_APPLIED).and_then(|text| json::parse(text.as_bytes()).ok());
-            let mut last = last.and_then(Value::into_map).unwrap_or_default();
+            let mut last = last_applied(&live).unwrap_or_default();
             // What an exported manifest once said of these does not make them ours to remove.
             last.remove("status");
             slot(&mut last, "metadata")

@@ -1,9 +1,13 @@
 //! `cordon`, `uncordon`, `taint` and `drain`.
 
+use std::collections::BTreeSet;
+
 use coracle_object::{Map, Value};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::Scope;
+use crate::call::safe;
 use crate::error::{Code, Result, usage};
 use crate::link::{Link, Query, Targets};
 use crate::loose::{Loose, object, slot};
@@ -105,10 +109,13 @@ impl Drain {
         let mut obstacles = Vec::new();
         for node in proposal.steps.iter().map(|step| step.target.name.clone()).collect_vec() {
             proposal.risks.push(format!("node/{node} is drained"));
-            let (labels, fields) = (self.pod_selector.clone().unwrap_or_default(), format!("spec.nodeName={node}"));
-            for pod in link.list_unredacted(&Query { labels, fields, ..Query::all(kind.clone(), "") }).await? {
+            let tenants =
+                Tenants { node, labels: self.pod_selector.clone().unwrap_or_default(), uids: BTreeSet::new() };
+            let pods = tenants.list(link).await?;
+            proposal.tenants.push(Tenants { uids: pods.iter().map(|pod| pod.uid().to_owned()).collect(), ..tenants });
+            for pod in pods {
                 let controller = pod.meta().controller().map(|owner| owner.kind().get());
-                let is_live = !matches!(pod.text("status.phase"), "Succeeded" | "Failed");
+                let is_live = is_live(&pod);
                 let has_scratch = pod.items("spec.volumes").iter().any(|volume| volume.get("emptyDir").is_some());
                 let lacking = match controller {
                     _ if pod.meta().annotations().contains_key("kubernetes.io/config.mirror") => continue,
@@ -130,5 +137,36 @@ impl Drain {
             needs if needs.is_empty() => Ok(proposal),
             needs => Err(Code::ResourceConflict.says(format_args!("this drain needs {needs}")).fixed_by("help drain")),
         }
+    }
+}
+
+fn is_live(pod: &Map) -> bool {
+    !matches!(pod.text("status.phase"), "Succeeded" | "Failed")
+}
+
+/// The pods that a node had when its drain was planned.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Tenants {
+    node: String,
+    labels: String,
+    uids: BTreeSet<String>,
+}
+
+impl Tenants {
+    async fn list(&self, link: &Link<'_>) -> Result<Vec<Map>> {
+        let (labels, fields) = (self.labels.clone(), format!("spec.nodeName={}", self.node));
+        link.list_unredacted(&Query { labels, fields, ..Query::all(link.kind("pods").await?, "") }).await
+    }
+
+    /// The drain would leave it there, and still be complete.
+    pub(crate) async fn require_no_newcomer(&self, link: &Link<'_>) -> Result<()> {
+        let belongs =
+            |pod: &Map| pod.meta().controller().is_some_and(|owner| matches!(*owner.kind(), "DaemonSet" | "Node"));
+        let pods = self.list(link).await?;
+        pods.iter().find(|pod| !self.uids.contains(pod.uid()) && is_live(pod) && !belongs(pod)).map_or(Ok(()), |pod| {
+            let why =
+                format!("{} has come to {} since the plan was made: cordon it, and plan again", pod.title(), self.node);
+            Err(Code::PreviewStale.says(why).fixed_by(format!("cordon {}", safe(&self.node))))
+        })
     }
 }

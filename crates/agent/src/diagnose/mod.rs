@@ -19,7 +19,6 @@ use crate::call::address;
 use crate::error::Result;
 use crate::link::{Link, Targets};
 use crate::loose::Loose;
-use crate::read::events;
 
 /// The worst first, and a cause before what it leads to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -138,11 +137,9 @@ impl Diagnose {
             findings.retain(|finding| related.contains(finding.uid.as_str()));
         }
         let findings = folded(findings);
-        let quoted = findings.iter().filter(|finding| finding.cause == Cause::ProbeFailing);
-        events::learn_secrets_behind(link, quoted.flat_map(|finding| survey.warnings(&finding.uid))).await;
         let sick = HashSet::<&str>::from_iter(findings.iter().map(|finding| finding.uid.as_str()));
         let pods = survey.all("Pod").iter().filter(|pod| sick.contains(pod.uid()));
-        link.learn_secrets_of(pods.filter(|pod| crate::read::columns::has_last_words(pod))).await;
+        link.learn_secrets_behind(pods.chain(sick.iter().flat_map(|uid| survey.warnings(uid)))).await?;
 
         let rows = findings.iter().map(|finding| {
             record! {

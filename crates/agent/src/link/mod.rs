@@ -1,10 +1,12 @@
 //! A call's connection to a cluster. What it gives is redacted, unless the method's name says otherwise.
 
 mod discovery;
+mod quotes;
 mod selection;
 mod watch;
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -18,7 +20,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub(crate) use selection::{Query, Selectors, Targets, selector_of};
 pub(crate) use watch::{LineReader, Watch};
 
-use crate::access::guard::{ForRedactor, Guard};
+use crate::access::guard::Guard;
 use crate::access::login::{self, Login};
 use crate::access::{Access, Grant, profile};
 use crate::call::{Call, safe, within};
@@ -42,6 +44,8 @@ pub(crate) struct Link<'a> {
     unguarded: Client,
     guard: Guard,
     catalog: Rc<RefCell<discovery::Catalog>>,
+    /// What has been read for the redactor.
+    consulted: RefCell<HashSet<String>>,
 }
 
 pub(crate) struct Reply {
@@ -74,6 +78,7 @@ impl<'a> Link<'a> {
             unguarded,
             guard,
             catalog: Rc::default(),
+            consulted: RefCell::default(),
         })
     }
 
@@ -82,7 +87,8 @@ impl<'a> Link<'a> {
         let guard = self.guard.for_plan(grants);
         let (client, unguarded) = (guard.clone().around(self.unguarded.clone()), self.unguarded.clone());
         let (login, namespace, catalog) = (self.login.clone(), self.namespace.clone(), self.catalog.clone());
-        Self { call: self.call, login, client, namespace, is_strict: self.is_strict, unguarded, guard, catalog }
+        let (call, is_strict, consulted) = (self.call, self.is_strict, self.consulted.clone());
+        Self { call, login, client, namespace, is_strict, unguarded, guard, catalog, consulted }
     }
 
     pub(crate) fn access(&self) -> &Access {
@@ -127,7 +133,9 @@ impl<'a> Link<'a> {
     }
 
     pub(crate) async fn list(&self, query: &Query) -> Result<Vec<Map>> {
-        Ok(self.list_as(query, JSON).await?.into_iter().map(|object| self.call.redactor.object(object)).collect())
+        let objects = self.list_as(query, JSON).await?;
+        self.learn_secrets_behind(&objects).await?;
+        Ok(objects.into_iter().map(|object| self.call.redactor.object(object)).collect())
     }
 
     /// All of a kind in a namespace, or in every one if that is empty.
@@ -164,23 +172,6 @@ impl<'a> Link<'a> {
             }
         }
         Ok(objects)
-    }
-
-    /// Teaches the redactor what a pod may print: its own variables, and the Secrets that it is given.
-    pub(crate) async fn learn_secrets_of<'p>(&self, pods: impl IntoIterator<Item = &'p Map>) {
-        let mut secrets = std::collections::BTreeSet::new();
-        for pod in pods {
-            self.call.redactor.learn_from(pod);
-            let names = coracle_policy::secrets::of_pod(coracle_api::core::v1::Pod::of(pod).spec());
-            secrets.extend(names.map(|name| (pod.namespace(), name)));
-        }
-        for (namespace, name) in secrets {
-            let url = format!("/api/v1/namespaces/{}/secrets/{}", encoded(namespace), encoded(name));
-            // One that cannot be read is still hidden wherever it has the shape or the name of a credential.
-            if let Ok(secret) = self.exchange(Request::get(url).extension(ForRedactor), Vec::new()).await {
-                self.call.redactor.learn_from(&object!({ "kind": "Secret", "data": secret.unredacted.find("data") }));
-            }
-        }
     }
 
     /// Who the server takes us for.

@@ -73,6 +73,7 @@ impl<'a> Watch<'a> {
         let mut pages = Pages::new(&link.client, watch.query.url());
         while let Some(page) = pages.next().await? {
             watch.version = page.text("metadata.resourceVersion").to_owned();
+            link.learn_secrets_behind(page.items("items").iter().map(Loose::root)).await?;
             page.items("items").iter().try_for_each(|item| watch.note(item.root(), false).map(drop))?;
         }
         Ok(watch)
@@ -118,6 +119,7 @@ impl<'a> Watch<'a> {
                 let code = if object.int("code") == 410 { Code::ResourceExpired } else { Code::UpstreamFailed };
                 return Err(code.says(object.text("message")));
             }
+            self.link.learn_secrets_behind([object]).await?;
             self.version = object.text("metadata.resourceVersion").to_owned();
             if change != "BOOKMARK" {
                 return Ok((change.to_owned(), self.note(object, change == "DELETED")?));

@@ -87,12 +87,20 @@ impl Server {
             ErrorKind::DisplayHelp => (mistake.to_string(), 0),
             _ => refuse(crate::misuse(&mistake, &words)),
         })?;
-        let proposes = command.as_ref().is_some_and(|it| {
-            it.proposes() && !matches!(it, Command::Profile(Profile::Add(_))) || matches!(it, Command::Diff(_))
+        let is_planning = command.as_ref().is_some_and(|it| {
+            it.proposes() && !matches!(it, Command::Profile(Profile::Add(_)))
+                || matches!(
+                    it,
+                    Command::Diff(_)
+                        | Command::Plans
+                        | Command::Preview { .. }
+                        | Command::Journal { .. }
+                        | Command::Discard { .. }
+                )
         });
-        if tool.name == "plan" && !proposes || !flags.scope().is_empty() {
+        if tool.name == "plan" && !is_planning || !flags.scope().is_empty() {
             return Err(refuse(usage(
-                "plan takes a write verb or diff, and no flag that chooses the cluster or the grants",
+                "plan takes a write verb, diff, plans, preview, journal or discard, and no flag that chooses the cluster or the grants",
             )));
         }
         Ok(Line { command, flags: flags.within(&self.flags) })

@@ -38,7 +38,7 @@ pub(super) const TOOLS: [Tool; 8] = [
     Tool {
         name: "diagnose",
         about: "Find what is wrong, or what would be.",
-        commands: &["diagnose", "can-reach", "rehearse"],
+        commands: &["diagnose", "can-reach", "rehearse", "doctor", "auth status", "auth can-i"],
     },
     Tool {
         name: "explain",
@@ -131,7 +131,7 @@ impl Tool {
                     command.get_about().is_some_and(|it| it.to_string().to_lowercase().contains("plan to"))
                 });
                 about += &format!(
-                    " Its verbs have kubectl's flags, and take --help:\n{}",
+                    " It also takes plans, preview, journal and discard. Its verbs have kubectl's flags, and take --help:\n{}",
                     verbs.filter_map(|it| manual::examples(it.get_name()).last()).join("\n")
                 );
                 vec!["command"]

@@ -77,8 +77,11 @@ async fn check(link: &Link<'_>, plan: &Plan) -> Result<Vec<Step>> {
         let why = format!("a person must approve this plan at a terminal: {}", plan.risks.join("; "));
         return Err(Code::ApprovalRequired.says(why).fixed_by(format!("approve {}", plan.id)));
     }
+    for tenants in &plan.tenants {
+        tenants.require_no_newcomer(link).await?;
+    }
+    draft::learn_secrets(link, &steps).await?;
     for step in &steps {
-        draft::learn_secrets(link, step);
         compare(link, plan, step, link.unredacted_if_any(&step.target.url()).await?.as_ref())?;
         match &step.action {
             Action::Session(session) => session.check(link.call)?,

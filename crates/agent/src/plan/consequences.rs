@@ -27,6 +27,8 @@ const KEEPERS: [(&str, &str); 5] = [
 pub(super) struct Foresight {
     /// By namespace.
     families: HashMap<String, Family>,
+    /// Those that only a target's dependents show.
+    pub(super) risks: Vec<String>,
 }
 
 impl Foresight {
@@ -90,7 +92,13 @@ impl Foresight {
                 .insert(object.namespace().into(), Family::around(link, &step.target.kind, object.namespace()).await?);
         }
         let Some(family) = self.families.get(object.namespace()) else { return Ok(None) };
-        let counts = family.descendants(object).into_iter().map(|(_, member)| member.kind()).counts();
+        let members = Vec::from_iter(family.descendants(object).into_iter().map(|(_, member)| member));
+        // A pod's own claim is meant to end with it.
+        let lasts = |claim: &Map| claim.meta().controller().is_none_or(|owner| *owner.kind() != "Pod");
+        if propagation != "Orphan" && members.iter().any(|it| it.kind().starts_with("PersistentVolume") && lasts(it)) {
+            self.risks.push(format!("{} is deleted with the volumes that it owns", object.title()));
+        }
+        let counts = members.iter().map(|member| member.kind()).counts();
         let listed = counts.into_iter().sorted().map(|(kind, count)| format!("{count} {kind}")).join(", ");
         let unread = if family.skipped.is_empty() {
             String::new()

@@ -15,6 +15,7 @@ use crate::call::{safe, within};
 use crate::error::{Code, Error, Result, usage};
 use crate::link::Link;
 use crate::loose::Loose;
+use crate::redact::Redactor;
 
 struct Draft<'a> {
     link: &'a Link<'a>,
@@ -42,14 +43,16 @@ pub(crate) async fn make(link: &Link<'_>, mut proposal: Proposal, is_only_shown:
         grants.iter().filter(|_| !is_only_shown).try_for_each(|it| link.access().require(*it))
     };
     require(&grants)?;
-    steps.iter().for_each(|step| learn_secrets(link, step));
+    learn_secrets(link, &steps).await?;
     let (has_many, foresight) = (steps.len() > 1, Foresight::default());
     let mut draft =
         Draft { link, proposal, rows: Vec::new(), differences: Vec::new(), unchanged: Vec::new(), foresight, has_many };
     for step in steps {
         draft.add(step).await?;
     }
-    let Draft { proposal: Proposal { steps, consequences, mut risks, .. }, rows, differences, unchanged, .. } = draft;
+    let Draft { proposal, rows, differences, unchanged, foresight, .. } = draft;
+    let Proposal { steps, tenants, consequences, mut risks, .. } = proposal;
+    risks.extend(foresight.risks);
     if steps.is_empty() {
         return Ok(Answer::of(record! { "changes": 0, "unchanged": unchanged, "consequences": consequences }));
     }
@@ -78,13 +81,17 @@ pub(crate) async fn make(link: &Link<'_>, mut proposal: Proposal, is_only_shown:
     let (created, targets) =
         (coracle_clock::wall_time().as_second(), steps.iter().map(|step| step.target.clone()).collect());
     let (id, digest, is_strict) = (store::new_id(), String::new(), link.is_strict);
-    let plan = Plan { id, digest, created, principal, grants, risks, is_strict, targets, preview };
+    let plan = Plan { id, digest, created, principal, grants, risks, is_strict, targets, tenants, preview };
     Ok(manage::shown(&store::save(&link.call.redactor, plan, &steps)?))
 }
 
 /// So that no refusal or warning can quote one.
-pub(super) fn learn_secrets(link: &Link<'_>, step: &Step) {
-    let redactor = &link.call.redactor;
+pub(super) async fn learn_secrets(link: &Link<'_>, steps: &[Step]) -> Result<()> {
+    steps.iter().for_each(|step| learn_from(&link.call.redactor, step));
+    link.learn_secrets_behind(steps.iter().filter_map(|step| step.before.as_ref()).map(Loose::root)).await
+}
+
+fn learn_from(redactor: &Redactor, step: &Step) {
     step.images().into_iter().flatten().chain(step.body()).for_each(|object| redactor.learn_from(object));
     if let Action::Patch { body, .. } = &step.action {
         redactor.learn_from(&step.target.kind.stamped(body.root().clone()));
@@ -190,7 +197,7 @@ impl Draft<'_> {
 
     fn note_differences(&mut self, title: &str, before: Option<Map>, after: Map) {
         let (is_new, redactor) = (before.is_none(), &self.link.call.redactor);
-        let (before, mut after) = (redactor.object(before.unwrap_or_default()), redactor.object(after));
+        let [before, mut after] = redactor.sides([before.unwrap_or_default(), after]);
         if is_new {
             after.retain(|key, _| key != "apiVersion" && key != "kind");
             ["name", "namespace"].iter().for_each(|key| drop(crate::loose::remove(&mut after, &["metadata", key])));

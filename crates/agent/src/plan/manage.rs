@@ -9,6 +9,7 @@ use super::{Plan, store};
 use crate::answer::{Answer, Doc, record, toon};
 use crate::call::{Call, safe, within};
 use crate::error::{Code, Result};
+use crate::loose::Loose;
 
 const JOURNAL_ROWS: usize = 50;
 
@@ -103,7 +104,7 @@ pub(crate) fn journal(call: &Call, id: Option<&str>) -> Result<Answer> {
             "user": plan.principal.user.clone(),
             "time": outcomes.iter().map(|entry| &entry.time).max(),
             "diff": plan.preview.get("diff").cloned(),
-            "before": Doc::from_iter(images.map(|image| &image.0)),
+            "before": Doc::from_iter(images.map(|image| Doc::from(&call.redactor.object(image.root().clone())))),
         };
         return Ok(outcome(&plan).and(about));
     }

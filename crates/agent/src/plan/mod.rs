@@ -21,6 +21,7 @@ pub(crate) use step::{Action, PatchType, Step, Target};
 
 use crate::access::Grant;
 use crate::answer::Doc;
+use crate::change::nodes::Tenants;
 use crate::error::{Code, Result};
 use crate::link::Link;
 use crate::loose::Loose;
@@ -33,6 +34,7 @@ pub(crate) struct Proposal {
     pub(crate) steps: Vec<Step>,
     /// Beyond those that its steps need.
     pub(crate) grants: Vec<Grant>,
+    pub(crate) tenants: Vec<Tenants>,
     pub(crate) consequences: Vec<String>,
     pub(crate) risks: Vec<String>,
 }
@@ -63,6 +65,8 @@ pub(crate) struct Plan {
     pub(crate) risks: Vec<String>,
     pub(crate) is_strict: bool,
     pub(crate) targets: Vec<Target>,
+    /// Of each node that it drains.
+    pub(crate) tenants: Vec<Tenants>,
     pub(crate) preview: Doc,
 }
 

@@ -17,7 +17,7 @@ use crate::diagnose::{Cause, Survey};
 use crate::disk;
 use crate::error::{Code, Result, at_file, usage};
 use crate::link::Link;
-use crate::loose::{Loose, slot};
+use crate::loose::{self, Loose, slot};
 use crate::read::columns;
 
 pub(crate) const USUAL_TIME: Duration = Duration::from_secs(120);
@@ -33,11 +33,29 @@ pub(crate) async fn run(link: &Link<'_>, id: &str) -> Result<Answer> {
     if steps.is_empty() {
         return Err(usage("this plan changes no object, so there is nothing to rehearse").fixed_by(plan.confirmation()));
     }
-    steps.iter().for_each(|step| draft::learn_secrets(link, step));
+    draft::learn_secrets(link, &steps).await?;
+    let left_out = disarm(&mut steps);
     let cluster = copy(link).await?;
     let outcome = perform(link, &cluster, &plan, &steps).await;
+    let outcome = outcome.map(|answer| answer.and(record! { "notRehearsed": left_out }));
     cluster.shutdown().await;
     outcome
+}
+
+/// Takes out what would have the copy call a server, before anyone has approved of that. It names the steps that go.
+fn disarm(steps: &mut Vec<Step>) -> Vec<String> {
+    let calls_out = |step: &mut Step| match (step.target.kind.kind.as_str(), &mut step.action) {
+        ("ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration" | "APIService", _) => true,
+        ("CustomResourceDefinition", Action::Create(body) | Action::Replace(body) | Action::Apply { body, .. }) => {
+            loose::remove(body.0.make_map(), &["spec", "conversion"]);
+            false
+        }
+        ("CustomResourceDefinition", _) => {
+            step.after.as_ref().is_some_and(|it| it.text("spec.conversion.strategy") == "Webhook")
+        }
+        _ => false,
+    };
+    steps.extract_if(.., calls_out).map(|step| step.target.title()).collect()
 }
 
 fn broken(why: impl std::fmt::Display) -> crate::error::Error {
@@ -98,7 +116,9 @@ async fn perform(original: &Link<'_>, cluster: &Cluster, plan: &Plan, steps: &[S
         record! { "namespace": &step.target.namespace, "object": step.target.title(), "why": &error.message }
     });
     let answer = report(plan, &before, &Survey::of(&link, "").await?, refused.collect());
-    Ok(answer.and(record! { "notes": cluster.snapshot_notes().to_vec() }))
+    // No rehearsal has Secrets' values, and that note names a flag of another command.
+    let notes = cluster.snapshot_notes().iter().filter(|note| !note.contains("--include-secrets"));
+    Ok(answer.and(record! { "notes": Doc::from_iter(notes) }))
 }
 
 async fn attempt(link: &Link<'_>, step: &Step) -> Result<()> {
@@ -124,7 +144,8 @@ fn report(plan: &Plan, before: &Survey, after: &Survey, mut refused: Vec<Doc>) -
     let newly_pending =
         after.all("Pod").iter().filter(is_pending).filter(|pod| !old_pods.get(pod.uid()).is_some_and(is_pending));
     let pending = Vec::from_iter(newly_pending.map(|pod| {
-        let why = pod.condition("PodScheduled").text("message").split(" preemption:").next().filter(|it| !it.is_empty());
+        let verdict = pod.condition("PodScheduled").text("message").split(" preemption:").next();
+        let why = verdict.map(|it| it.trim_end_matches(',')).filter(|it| !it.is_empty());
         record! { "namespace": pod.namespace(), "pod": pod.name(), "why": why.map_or_else(|| columns::state(pod), String::from) }
     }));
     let known = HashSet::<_>::from_iter(before.findings().into_iter().map(|it| (it.cause, it.namespace, it.object)));

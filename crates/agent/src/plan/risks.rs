@@ -33,6 +33,10 @@ pub(super) fn of(step: &Step) -> Vec<Risk> {
         ["namespaces", "persistentvolumes", "persistentvolumeclaims", "customresourcedefinitions.apiextensions.k8s.io"];
     let drops_finalizer = after.is_some()
         && old.texts("metadata.finalizers").any(|name| !new.texts("metadata.finalizers").contains(&name));
+    let owners =
+        |it: &Map| it.items("metadata.ownerReferences").iter().map(|owner| owner.text("uid").to_owned()).collect_vec();
+    let gains_owner = before.is_some() && owners(new).iter().any(|uid| !owners(old).contains(uid));
+    let retains = |volume: &Map| volume.text("spec.persistentVolumeReclaimPolicy") == "Retain";
     let is_node = kind.full_name() == "nodes";
     let dangers = [
         (is_delete && holds_data.contains(&kind.full_name().as_str()), false, "is deleted with all that it holds"),
@@ -43,6 +47,9 @@ pub(super) fn of(step: &Step) -> Vec<Risk> {
             "is deleted without waiting for it to stop",
         ),
         (matches!(step.action, Action::Apply { is_forced: true, .. }), false, "is applied by force"),
+        // The garbage collector would otherwise delete for whoever may only write.
+        (gains_owner, false, "gets a new owner, and is deleted once its owners are gone"),
+        (after.is_some() && retains(old) && !retains(new), false, "will lose its data once it has no claim"),
         (drops_finalizer, false, "loses a finalizer, so its clean-up is skipped"),
         (
             is_node && evicting_taints(new).any(|taint| !evicting_taints(old).contains(&taint)),
@@ -50,6 +57,7 @@ pub(super) fn of(step: &Step) -> Vec<Risk> {
             "gets a taint that evicts its pods",
         ),
         (kind.group == RBAC && !is_delete, true, "grants access"),
+        (step.target.url() == "/api/v1/namespaces/kube-system/configmaps/aws-auth", true, "decides who may log in"),
         (GATEKEEPERS.contains(&kind.group.as_str()), true, "decides what becomes of others' requests"),
         (
             new.find("spec.conversion.webhook") != old.find("spec.conversion.webhook") && after.is_some(),
@@ -84,13 +92,14 @@ pub(super) fn of(step: &Step) -> Vec<Risk> {
 
     let entered = matches!(&step.action, Action::Session(session) if session.enters_container()).then_some(old);
     let pod_spec = |object: &'_ Map| object.template().map(|template| template.find("spec").clone());
-    if let Some(template) = entered.or(new.template().filter(|_| pod_spec(old) != pod_spec(new))) {
-        let violations = Standard { level: Level::Baseline, release: None }.violations(PodTemplateSpec::of(template));
-        let controls = violations.iter().map(|violation| violation.control).join(", ");
-        risks.extend(
-            (!controls.is_empty())
-                .then(|| Risk { text: format!("{title} can reach its node: {controls}"), escalates: true }),
-        );
+    let breaches = |object: &Map| {
+        let template = PodTemplateSpec::of(object.template().unwrap_or(Map::empty()));
+        Standard { level: Level::Baseline, release: None }.violations(template).iter().map(|it| it.control).join(", ")
+    };
+    let controls = breaches(entered.unwrap_or(new));
+    // An annotation alone can turn AppArmor off.
+    if !controls.is_empty() && (entered.is_some() || pod_spec(old) != pod_spec(new) || breaches(old) != controls) {
+        risks.push(Risk { text: format!("{title} can reach its node: {controls}"), escalates: true });
     }
     risks
 }

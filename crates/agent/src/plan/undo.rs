@@ -3,13 +3,13 @@
 use coracle_object::Map;
 
 use super::journal::{Entry, State};
-use super::step::{essence, merge_patch_between, seal};
+use super::step::{merge_patch_between, seal};
 use super::{Action, Proposal, Step, Target, store};
 use crate::answer::Doc;
 use crate::error::{Code, Result, usage};
 use crate::link::Link;
 use crate::loose::{self, Loose};
-use crate::redact::MARK;
+use crate::redact::{LAST_APPLIED, MARK};
 
 const ERASED: &str = "held secrets, which were erased when the plan expired";
 
@@ -66,7 +66,7 @@ fn reverse(
         }
         (Some(before), Some(after)) => {
             let (current, patch) =
-                (same?, merge_patch_between(&target.substance(after.root()), &target.substance(before.root())));
+                (same?, merge_patch_between(&restorable(target, after.root()), &restorable(target, before.root())));
             if Doc::from(&patch).plain().contains(MARK) {
                 return Err(ERASED);
             }
@@ -81,11 +81,22 @@ fn reverse(
     }
 }
 
+/// With the record of the last apply. Labels and annotations are always there, so that a patch never removes them all.
+fn restorable(target: &Target, image: &Map) -> Map {
+    let mut object = target.substance(image);
+    loose::slot(&mut object, "metadata.labels").make_map();
+    let annotations = loose::slot(&mut object, "metadata.annotations").make_map();
+    if let Some(applied) = image.entries("metadata.annotations").get(LAST_APPLIED) {
+        annotations.insert(LAST_APPLIED, applied.clone());
+    }
+    object
+}
+
 fn recreate(target: &Target, before: &Map, note: &mut dyn FnMut(&str)) -> Result<Step, &'static str> {
     if before.meta().controller().is_some() {
         return Err("belongs to a controller, which makes its own");
     }
-    let mut object = essence(before);
+    let mut object = restorable(target, before);
     if Doc::from(&object).plain().contains(MARK) {
         return Err(ERASED);
     }

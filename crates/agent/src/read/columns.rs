@@ -173,14 +173,6 @@ pub(crate) fn age(object: &Map) -> String {
     coracle_kinds::table::age(*object.meta().creation_timestamp(), wall_time())
 }
 
-/// Whether a container of this pod has left a message, which may be the end of its log.
-pub(crate) fn has_last_words(pod: &Map) -> bool {
-    let containers = pod.items("status.containerStatuses").iter().chain(pod.items("status.initContainerStatuses"));
-    let mut ends =
-        containers.flat_map(|it| ["state", "lastState"].map(|state| it.find(state).text("terminated.message")));
-    ends.any(|message| !message.is_empty())
-}
-
 /// `app=web tier=front`.
 pub(crate) fn pairs(entries: &Map) -> String {
     entries.iter().map(|(key, value)| format!("{key}={}", Doc::from(value).plain())).join(" ")

@@ -60,7 +60,9 @@ impl Describe {
                 Code::SelectionLimit.says(format_args!("{count} objects match, and describe takes {MAX_OBJECTS}"))
             );
         }
-        link.learn_secrets_of(found.iter().map(|(_, object)| object).filter(|object| object.kind() == "Pod")).await;
+        let objects = found.iter().map(|(_, object)| object);
+        link.learn_secrets_of(objects.clone().filter(|object| object.kind() == "Pod")).await?;
+        link.learn_secrets_behind(objects).await?;
         let (mut described, mut next) = (Vec::new(), None);
         for (kind, object) in found {
             let object = link.call.redactor.object(object);

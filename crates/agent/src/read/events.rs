@@ -48,14 +48,15 @@ impl Events {
                 ..query
             };
         }
-        let mut events = link.list(&query).await?;
+        let mut events = link.list_unredacted(&query).await?;
         events.retain(|event| {
             (self.types.is_empty() || self.types.iter().any(|it| it.eq_ignore_ascii_case(event.text("type"))))
                 && self.since.is_none_or(|since| {
                     wall_time().duration_since(last_seen(event)).as_secs_f64() <= since.as_secs_f64()
                 })
         });
-        learn_secrets_behind(link, &events).await;
+        link.learn_secrets_behind(&events).await?;
+        let events = Vec::from_iter(events.into_iter().map(|event| link.call.redactor.object(event)));
         let mut rows = folded(&events, self.all_namespaces, true);
         let (total, limit) = (rows.len(), usize::from(self.limit));
         rows.truncate(limit);
@@ -68,21 +69,6 @@ impl Events {
         };
         Ok(Answer::default().with("events", Doc::table(rows)).and(about))
     }
-}
-
-/// The event of a probe or a hook quotes what the container printed.
-pub(crate) async fn learn_secrets_behind<'a>(link: &Link<'_>, events: impl IntoIterator<Item = &'a Map>) {
-    const MOST_PODS: usize = 20;
-    let quoting =
-        events.into_iter().filter(|it| it.text("reason") == "Unhealthy" || it.text("reason").ends_with("Hook"));
-    let subjects = quoting.map(|event| (event.namespace(), gist(event).0)).unique().take(MOST_PODS);
-    let (mut pods, Ok(kind)) = (Vec::new(), link.kind("pods").await) else { return };
-    for (namespace, subject) in subjects {
-        if let Some(name) = subject.strip_prefix("pod/") {
-            pods.extend(link.unredacted(&kind.url(namespace, name)).await);
-        }
-    }
-    link.learn_secrets_of(&pods).await;
 }
 
 /// What it is about, and what it says, in either API's form.

@@ -4,7 +4,7 @@ use coracle_object::json_path::JsonPath;
 use coracle_object::{Value, map};
 use itertools::Itertools;
 
-use super::columns::{has_last_words, pairs};
+use super::columns::pairs;
 use super::listing::{Cursor, Listing, Reader, Row, count};
 use super::output::{Form, Output, aligned};
 use super::projection::{self, Template};
@@ -79,7 +79,7 @@ impl Get {
             }
         }
         let objects = || listings.iter().flat_map(|(_, listing)| &listing.rows).map(|row| &row.object);
-        link.learn_secrets_of(objects().filter(|object| has_last_words(object))).await;
+
         let only = objects().next().filter(|_| is_single);
         let answer = match (&form, only) {
             (Form::Whole(Format::Toon), Some(object)) => Answer::exactly(object.into()),
@@ -114,7 +114,11 @@ impl Get {
             .iter()
             .any(|(_, listing)| listing.has_slipped)
             .then_some("this is of a later moment than the rows before");
-        Ok(answer.and(record! { "note": slip }).revealing(self.reveal))
+        let is_short = |listing: &Listing| listing.total.is_some_and(|total| total > listing.rows.len());
+        // A sorted list has no cursor to tell of the rest.
+        let sorted = (self.sort_by.is_some() && listings.iter().any(|(_, listing)| is_short(listing)))
+            .then_some("these are only the first in that order: raise --limit for more");
+        Ok(answer.and(record! { "note": slip.or(sorted) }).revealing(self.reveal))
     }
 
     async fn read(&self, link: &Link<'_>, query: &Query, form: &Form) -> Result<Listing> {
@@ -144,7 +148,7 @@ impl Get {
 
     fn tables(&self, listings: &[(Query, Listing)], form: &Form) -> Result<Answer> {
         let found = Vec::from_iter(listings.iter().filter(|(_, listing)| !listing.rows.is_empty()));
-        let mut answer = Answer::default();
+        let (mut answer, mut blank) = (Answer::default(), Vec::new());
         if found.is_empty() {
             let searched = listings.iter().map(|(query, _)| query.words()).join("; ");
             let searched = if self.unhealthy { searched + " --unhealthy" } else { searched };
@@ -154,7 +158,10 @@ impl Get {
         for entry @ (query, listing) in &found {
             let is_shared = found.iter().filter(|(other, _)| other.kind.plural == query.kind.plural).count() > 1;
             let key = if is_shared { query.kind.full_name() } else { query.kind.plural.clone() };
-            answer = answer.with(&key, Doc::table(self.rows(query, listing, form)?));
+            let rows = self.rows(query, listing, form)?;
+            let asked = self.fields.iter().map(|field| field.trim_start_matches('.'));
+            blank.extend(asked.filter(|field| rows.iter().all(|row| row.get(field).is_none_or(Doc::is_blank))));
+            answer = answer.with(&key, Doc::table(rows));
             answer = self.resumable(answer, &key, std::slice::from_ref(entry), true);
             if listing.total.is_some_and(|total| total > listing.rows.len()) {
                 answer =
@@ -163,6 +170,7 @@ impl Get {
         }
         let mut rows = found.iter().flat_map(|(_, listing)| &listing.rows);
         let sick = rows.find(|row| row.object.kind() != "Event" && columns::is_unhealthy(&row.object));
+        let answer = answer.and(record! { "emptyFields": Doc::from_iter(blank.into_iter().unique()) });
         Ok(answer.next(sick.map(|row| format!("diagnose {}", address(&row.object)))))
     }
 

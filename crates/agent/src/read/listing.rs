@@ -91,6 +91,7 @@ impl Reader<'_> {
             };
             let entries =
                 if reply.kind() == "Table" { reply.items("rows").to_vec() } else { vec![reply.clone().into()] };
+            self.link.learn_secrets_behind(entries.iter().map(|entry| object_in(&reply, entry))).await?;
             let rows = entries.iter().filter_map(|entry| self.row(query, &reply, entry, Cursor::default()));
             return Ok(Listing { rows: rows.collect(), ..Listing::default() });
         }
@@ -108,6 +109,7 @@ impl Reader<'_> {
                 place.page = Position::Revision(page.text("metadata.resourceVersion").into());
             }
             let entries = page.items(if page.kind() == "Table" { "rows" } else { "items" });
+            self.link.learn_secrets_behind(entries.iter().map(|entry| object_in(&page, entry))).await?;
             let mut rows = entries.iter().enumerate().skip(place.skipped).filter_map(|(skipped, entry)| {
                 self.row(query, &page, entry, Cursor { skipped, page: place.page.clone() })
             });
@@ -129,7 +131,7 @@ impl Reader<'_> {
 
     fn row(self, query: &Query, page: &Map, entry: &Value, cursor: Cursor) -> Option<Row> {
         let is_table = page.kind() == "Table";
-        let object = query.kind.stamped(if is_table { entry.entries("object") } else { entry.root() }.clone());
+        let object = query.kind.stamped(object_in(page, entry).clone());
         if self.only_unhealthy && !columns::is_unhealthy(&object) {
             return None;
         }
@@ -159,6 +161,10 @@ impl Reader<'_> {
         });
         Doc::Record(shown.collect())
     }
+}
+
+fn object_in<'a>(page: &Map, entry: &'a Value) -> &'a Map {
+    if page.kind() == "Table" { entry.entries("object") } else { entry.root() }
 }
 
 pub(crate) async fn count(link: &Link<'_>, query: &Query, only_unhealthy: bool) -> Result<usize> {

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use regex::Regex;
 
-use super::{pattern, row_limit};
+use super::pattern;
 use crate::answer::{Answer, Doc, record};
 use crate::call::{quoted, safe, within};
 use crate::error::{Code, Result, usage};
@@ -40,8 +40,8 @@ pub(crate) struct Logs {
     /// The run before the last restart
     #[arg(short, long, conflicts_with = "follow")]
     previous: bool,
-    /// How many of the last lines to show
-    #[arg(long, value_name = "LINES", default_value_t = 100, value_parser = row_limit())]
+    /// How many of the last lines to show, or -1 for the most, which is 10,000
+    #[arg(long, value_name = "LINES", default_value_t = 100, value_parser = tail, allow_negative_numbers = true)]
     tail: u16,
     /// Only lines from this long ago on
     #[arg(long, value_name = "DURATION", value_parser = duration::positive)]
@@ -63,6 +63,11 @@ pub(crate) struct Logs {
     until: Option<Regex>,
 }
 
+fn tail(text: &str) -> Result<u16, &'static str> {
+    let count = if text == "-1" { MAX_LINES.try_into().ok() } else { text.parse::<u16>().ok() };
+    count.filter(|count| (1..=MAX_LINES).contains(&usize::from(*count))).ok_or("expected 1 to 10000, or -1")
+}
+
 struct Source {
     pod: String,
     container: String,
@@ -77,7 +82,7 @@ impl Logs {
         let mut notes =
             Vec::from_iter((pods.len() > MAX_PODS).then(|| format!("read {MAX_PODS} of {} pods", pods.len())));
         pods.truncate(MAX_PODS);
-        link.learn_secrets_of(&pods).await;
+        link.learn_secrets_of(&pods).await?;
         let (mut sources, mut failures) = (Vec::new(), Vec::new());
         for (pod, container) in
             pods.iter().flat_map(|pod| self.containers(pod).into_iter().map(move |name| (pod, name)))

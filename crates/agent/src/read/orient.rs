@@ -57,21 +57,25 @@ pub(crate) async fn api_versions(link: &Link<'_>) -> Result<Answer> {
 }
 
 pub(crate) async fn raw(link: &Link<'_>, path: &str) -> Result<Answer> {
-    let query = path.split_once('?').map_or("", |(_, query)| query);
-    let streams = form_urlencoded::parse(query.as_bytes()).any(|(key, _)| key == "watch" || key == "follow");
-    let bare = path.split('?').next().unwrap_or_default();
-    if streams || bare.ends_with("/log") && bare.split('/').count() > 7 {
+    // It is judged as it will be sent, which is without any fragment.
+    let uri = path.parse::<http::Uri>().map_err(|why| usage(format_args!("that is no path: {why}")))?;
+    let mut keys = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).map(|(key, _)| key);
+    if keys.any(|key| key == "watch" || key == "follow")
+        || uri.path().ends_with("/log") && uri.path().split('/').count() > 7
+    {
         return Err(usage("raw reads no stream and no log: use watch or logs"));
     }
-    let body = coracle_client::remote::whole(link.stream(Request::get(path), Vec::new()).await?).await?;
-    Ok(match coracle_object::json::parse(&body).ok().and_then(coracle_object::Value::into_map) {
+    let is_object = uri.path().starts_with("/api");
+    let body = coracle_client::remote::whole(link.stream(Request::get(uri), Vec::new()).await?).await?;
+    match coracle_object::json::parse(&body).ok().and_then(coracle_object::Value::into_map) {
         Some(object) => {
-            let all = object.items("items").iter().map(Loose::root).chain([&object]);
-            link.learn_secrets_of(all.filter(|it| super::columns::has_last_words(it))).await;
-            Answer::exactly((&link.call.redactor.object(object)).into()).formatted(Format::Json)
+            link.learn_secrets_behind(object.items("items").iter().map(Loose::root).chain([&object])).await?;
+            Ok(Answer::exactly((&link.call.redactor.object(object)).into()).formatted(Format::Json))
         }
-        None => Answer::lines(&link.call.redactor.text(&String::from_utf8_lossy(&body))),
-    })
+        // As text, a Secret would not be known for one.
+        None if is_object => Err(Code::UpstreamInvalid.says("the reply is not a JSON object")),
+        None => Ok(Answer::lines(&link.call.redactor.text(&String::from_utf8_lossy(&body)))),
+    }
 }
 
 pub(crate) fn contexts(call: &Call) -> Result<Answer> {

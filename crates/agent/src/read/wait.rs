@@ -129,7 +129,6 @@ impl Watch {
             && !has_matched
             && let Some((change, object)) = watch.next(link.call.deadline(READ_TIME)).await?
         {
-            super::events::learn_secrets_behind(link, [&object]).await;
             let namespace = Some(object.namespace()).filter(|_| query.spans_namespaces());
             let own =
                 columns::of_kind(&query.kind).map_or(record! { "status": columns::state(&object) }, |of| of(&object));

@@ -51,8 +51,12 @@ impl Known {
         self.searcher.take();
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.spellings.is_empty()
+    }
+
     pub(super) fn find_in(&self, text: &str) -> Vec<Range<usize>> {
-        if self.spellings.is_empty() || text.len() < SHORTEST {
+        if self.is_empty() || text.len() < SHORTEST {
             return Vec::new();
         }
         // This sort is the quickest to build, and most searches are short.

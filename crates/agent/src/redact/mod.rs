@@ -2,11 +2,13 @@
 //! it again as it leaves.
 
 mod known;
+mod manifests;
 mod names;
 mod objects;
 mod text;
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::HashSet;
 use std::ops::Range;
 
 use coracle_object::{Map, Text, Value, json};
@@ -18,7 +20,7 @@ pub use text::without_controls;
 
 use crate::answer::Doc;
 use crate::disk;
-use crate::loose::Stored;
+use crate::loose::{Loose, Stored, slot};
 
 /// Begins what stands for a hidden value: `<redacted 12B 3fa9c1>`.
 pub(crate) const MARK: &str = "<redacted ";
@@ -48,7 +50,10 @@ impl Redactor {
     }
 
     pub fn learn(&self, value: &[u8]) {
-        self.learned.borrow_mut().add(value);
+        let (mut learned, text) = (self.learned.borrow_mut(), String::from_utf8_lossy(value));
+        learned.add(value);
+        // A program that is given a URL or a file of settings may print only the password in it.
+        text::suspects(&text).into_iter().for_each(|part| learned.add(text[part].as_bytes()));
     }
 
     /// From now on, what is hidden in this object is hidden wherever else it turns up.
@@ -57,13 +62,33 @@ impl Redactor {
     }
 
     pub fn object(&self, mut object: Map) -> Map {
+        if !self.learned.borrow().is_empty() {
+            objects::conceal_quotes(&mut object, &|text| self.text(text));
+        }
         objects::conceal(&mut object, &mut |value| self.mark(value));
         object
     }
 
+    /// An object before and after a change, which may have moved a value from under the name that hid it.
+    pub(crate) fn sides(&self, sides: [Map; 2]) -> [Map; 2] {
+        let hidden = HashSet::from_iter(hidden_in(&sides[0]));
+        sides.map(|side| {
+            let mut side = self.object(side);
+            objects::conceal_equals(&mut side, &hidden, &mut |value| self.mark(value));
+            side
+        })
+    }
+
     /// For an object that is written down, and so never passes [`Self::answer`].
     pub(crate) fn for_keeping(&self, object: Map) -> Stored {
-        let text = self.masked(&Value::from(self.object(object)).to_string(), false);
+        // An undo must put this back, or the next apply would take the wrong fields for its own.
+        let is_harmless = last_applied(&object).is_some_and(|applied| hidden_in(&applied).is_empty());
+        let applied = object.entries("metadata.annotations").get(LAST_APPLIED).filter(|_| is_harmless).cloned();
+        let mut object = self.object(object);
+        if let Some(applied) = applied {
+            slot(&mut object, "metadata.annotations").make_map().insert(LAST_APPLIED, applied);
+        }
+        let text = self.masked(&Value::from(object).to_string(), false);
         Stored(json::parse(text.as_bytes()).unwrap_or_default())
     }
 
@@ -107,14 +132,21 @@ impl Redactor {
     }
 }
 
-/// The values that redacting this object would hide.
+/// The values that redacting this object would hide, or drop with kubectl's copy of it.
 pub(crate) fn hidden_in(object: &Map) -> Vec<Vec<u8>> {
     let mut values = Vec::new();
-    objects::conceal(&mut object.clone(), &mut |value| {
-        values.push(value.to_owned());
-        format!("{MARK}0B 000000>")
-    });
+    for mut object in [object.clone()].into_iter().chain(last_applied(object)) {
+        objects::conceal(&mut object, &mut |value| {
+            values.push(value.to_owned());
+            format!("{MARK}0B 000000>")
+        });
+    }
     values
+}
+
+/// The manifest that was last applied on the client's side.
+pub(crate) fn last_applied(object: &Map) -> Option<Map> {
+    json::parse(object.meta().annotations().text(LAST_APPLIED)?.as_bytes()).ok()?.into_map()
 }
 
 fn mark_at(text: &str, start: usize) -> Option<Range<usize>> {

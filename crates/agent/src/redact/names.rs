@@ -3,8 +3,9 @@
 use heck::ToSnakeCase;
 
 /// A word that ends in one of these is a credential's: `PGPASSWORD`, `authtoken`.
-const ENDINGS: [&str; 10] = [
+const ENDINGS: [&str; 15] = [
     "password",
+    "passwords",
     "passwd",
     "passphrase",
     "secret",
@@ -13,9 +14,13 @@ const ENDINGS: [&str; 10] = [
     "credentials",
     "authorization",
     "apikey",
+    "accesskey",
+    "masterkey",
+    "privatekey",
+    "secretkey",
     "cookie",
 ];
-const WORDS: [&str; 6] = ["pass", "pwd", "pw", "dsn", "auth", "sig"];
+const WORDS: [&str; 6] = ["creds", "pwd", "pw", "dsn", "auth", "sig"];
 /// What makes `key` a credential in camel case, where `topologyKey` is none.
 const SORTS_OF_KEY: [&str; 12] = [
     "api",
@@ -78,10 +83,15 @@ fn may_be_credential(name: &str) -> bool {
 fn has_telling_words(name: &str) -> bool {
     let words = name.to_snake_case();
     let words = Vec::from_iter(words.split('_').map(|word| word.trim_end_matches(|it: char| it.is_ascii_digit())));
-    let Some(last) = words.last().filter(|last| !ABOUT.contains(last)) else { return false };
+    // With Vault, that is the password.
+    let is_secret_id = words.ends_with(&["secret", "id"]);
+    let Some(last) = words.last().filter(|last| is_secret_id || !ABOUT.contains(last)) else { return false };
     let is_set_apart = || !name.ends_with("Key") && words.len() > 1;
     words.iter().any(|word| ENDINGS.iter().any(|ending| word.ends_with(ending)))
         || WORDS.contains(last)
-        || words.windows(2).any(|pair| pair[1] == "key" && SORTS_OF_KEY.contains(&pair[0]))
+        || last.ends_with("pass") && !["bypass", "compass"].contains(last)
+        || words
+            .windows(2)
+            .any(|pair| pair[1] == "pass" || ["key", "keys"].contains(&pair[1]) && SORTS_OF_KEY.contains(&pair[0]))
         || *last == "key" && is_set_apart()
 }

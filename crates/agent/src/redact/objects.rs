@@ -1,6 +1,7 @@
 //! Finds credentials in an object, by the kind that it says it is and by the names of its fields.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -37,6 +38,41 @@ pub(super) fn conceal(object: &mut Map, hide: Hide<'_>) {
             (_, key) => field(key, value, hide),
         }
     }
+}
+
+/// The messages of events and of containers' states, which may quote what a container printed.
+pub(super) fn conceal_quotes(object: &mut Map, masked: &dyn Fn(&str) -> String) {
+    let leads_there = |key: &str| {
+        ["items", "status", "state", "lastState", "terminated", "waiting"].contains(&key)
+            || key.ends_with("ontainerStatuses")
+    };
+    for (key, value) in object.iter_mut() {
+        match value {
+            Value::Text(text) if matches!(key.as_str(), "message" | "note") => *value = masked(text).into(),
+            Value::Map(inner) if leads_there(key) => conceal_quotes(inner, masked),
+            Value::List(items) if leads_there(key) => {
+                for item in items.to_mut() {
+                    if let Value::Map(inner) = item {
+                        conceal_quotes(inner, masked);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Each text that is one of these values, however short, unless it is a name.
+pub(super) fn conceal_equals(object: &mut Map, values: &HashSet<Vec<u8>>, hide: Hide<'_>) {
+    fn visit(value: &mut Value, values: &HashSet<Vec<u8>>, hide: Hide<'_>) {
+        match value {
+            Value::Map(inner) => conceal_equals(inner, values, hide),
+            Value::List(items) => items.to_mut().iter_mut().for_each(|item| visit(item, values, hide)),
+            Value::Text(text) if values.contains(text.as_bytes()) => *value = hide(text.as_bytes()).into(),
+            _ => {}
+        }
+    }
+    object.iter_mut().filter(|(key, _)| *key != "name").for_each(|(_, value)| visit(value, values, hide));
 }
 
 fn field(key: &str, value: &mut Value, hide: Hide<'_>) {

@@ -9,14 +9,20 @@ use regex::Regex;
 use super::{Hide, MARK, is_credential};
 
 /// Where a shape has a group, only that is hidden.
-const SHAPES: [&str; 7] = [
+const SHAPES: [&str; 12] = [
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?)(?:-----END [A-Z ]*-----|\z)",
     // The end of a key whose start has scrolled out of a log.
     r"(?m:^[A-Za-z0-9+/=]+\r?\n)+-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----",
     r"eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{2,}\.[A-Za-z0-9_-]*",
     // Tokens whose issuers give them a prefix.
-    r"(?:gh[opsur]_|github_pat_|glpat-|xox[abps]-|sk-ant-|sk_live_)[A-Za-z0-9_-]{16,}",
+    r"(?:gh[opsur]_|github_pat_|glpat-|xox[abps]-|sk-ant-|sk-proj-|sk_live_|hvs\.|AIza)[A-Za-z0-9_-]{16,}",
     r"://[^ \t\n/:@<]*:([^ \t\n/<]+)@",
+    // With a slash in it, which after digits alone would begin the path.
+    r#"://[^ \t\n/:@<\[]*:([0-9]*[^ \t\n/@<"0-9][^ \t\n@<"]*)@"#,
+    r"[A-Za-z0-9_]:([^ \t\n<]+)@(?:tcp|unix)\(",
+    r"<(?i-u:password|secret|token|apikey)>([^<]+)</",
+    r"(?:requirepass|masterauth) +([^ \t\n<]+)",
+    r"hooks\.slack\.com/services/([A-Za-z0-9/]+)",
     r"[Bb]earer +([A-Za-z0-9._~+/=-]{8,})",
     r"Basic +([A-Za-z0-9+/]{2,}[A-Z0-9][A-Za-z0-9+/]{2,}=*)",
 ];
@@ -43,6 +49,7 @@ pub fn without_controls(text: &str) -> Cow<'_, str> {
 pub(super) fn suspects(text: &str) -> Vec<Range<usize>> {
     static PATTERN: LazyLock<Regex> = LazyLock::new(|| compiled(&SHAPES.join("|")));
     let mut found = named_values(text);
+    found.extend(super::manifests::secret_values(text));
     if text.len() >= 8 && PATTERN.is_match(text) {
         let matches = PATTERN.captures_iter(text);
         found.extend(matches.filter_map(|groups| groups.iter().flatten().last().map(|part| part.range())));
@@ -89,7 +96,7 @@ fn named_values(text: &str) -> Vec<Range<usize>> {
             continue;
         }
         let name_start = done + lead.len();
-        done = at + 1;
+        done = at + if text[at..].starts_with("=>") { 2 } else { 1 };
         if name == "name" {
             follows_name = is_credential(
                 text[done..]
@@ -135,10 +142,18 @@ fn value_at(text: &str, after_sign: usize, indent: Option<usize>) -> Range<usize
         {
             0
         }
-        Some(indent) if rest.starts_with(['|', '>']) => {
-            let is_inside = |line: &str| line.trim().is_empty() || line.len() - line.trim_start().len() > indent;
-            let lines = rest.split_inclusive('\n').enumerate().take_while(|(at, line)| *at == 0 || is_inside(line));
-            rest[..lines.map(|(_, line)| line.len()).sum::<usize>()].trim_end().len()
+        Some(indent) if rest.starts_with(['|', '>']) => block_length(rest, indent),
+        // A value on the lines below, or a list of them.
+        Some(indent) if rest.starts_with('\n') => {
+            let is_value = |line: &&str| {
+                !line.starts_with("--")
+                    && line.len() - line.trim_start_matches([' ', '-']).len() > indent
+                    && !line.contains(": ")
+                    && !line.trim_end().ends_with(':')
+            };
+            let length: usize = rest[1..].split_inclusive('\n').take_while(is_value).map(str::len).sum();
+            let values = rest[..=length].trim_end();
+            return start + values.len() - values.trim_start().len()..start + values.len();
         }
         Some(_) => rest.lines().next().unwrap_or("").trim_end().len(),
         None => {
@@ -150,4 +165,11 @@ fn value_at(text: &str, after_sign: usize, indent: Option<usize>) -> Range<usize
         }
     };
     start..start + length
+}
+
+/// Of the first line, and of those after it that are indented further than `indent`.
+pub(super) fn block_length(text: &str, indent: usize) -> usize {
+    let is_inside = |line: &str| line.trim().is_empty() || line.len() - line.trim_start().len() > indent;
+    let lines = text.split_inclusive('\n').enumerate().take_while(|(at, line)| *at == 0 || is_inside(line));
+    text[..lines.map(|(_, line)| line.len()).sum::<usize>()].trim_end().len()
 }

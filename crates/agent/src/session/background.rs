@@ -8,7 +8,7 @@ use super::{TICK, report};
 use crate::answer::{Answer, Doc, record};
 use crate::call::Call;
 use crate::disk;
-use crate::error::{Code, Result, at_file};
+use crate::error::{Code, Result};
 use crate::link::Link;
 use crate::loose::Loose;
 use crate::plan::journal::State;
@@ -116,7 +116,6 @@ async fn serve(link: &Link<'_>, plan: &Plan) -> Result<()> {
     if target.frozen.as_ref().is_none_or(|frozen| frozen.uid != pod.uid()) {
         return Err(Code::PreviewStale.says("the pod has been replaced"));
     }
-    let claim = plan.file("served")?;
-    disk::write_new(&claim, b"").map_err(at_file(&claim))?;
+
     session.run(&link.for_plan(plan.grants.iter().copied()), plan, &pod).await
 }

@@ -73,6 +73,11 @@ impl Copy {
             folder => format!("./{}", folder.display()),
         };
         let packed = is_upload.then(|| archive::pack(&local, &name)).transpose()?;
+        let is_hidden = |file: &Copied| file.path.iter().skip(1).any(|part| part.as_encoded_bytes().starts_with(b"."));
+        if packed.as_ref().is_some_and(|(_, files)| files.iter().any(is_hidden)) {
+            link.call.require_shell("a folder that holds hidden files")?;
+        }
+
         let transfer = Transfer { local, folder, name, upload: packed.map(|(bytes, _)| disk::sha256(&bytes)) };
         transfer.check()?;
         propose(link, &pod_called(link, pod).await?.0, self.container.as_deref(), &self.span, Work::Copy(transfer))

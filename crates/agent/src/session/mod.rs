@@ -18,7 +18,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::access::Grant;
 use crate::call::Call;
-use crate::error::{Code, Result, usage};
+use crate::disk;
+use crate::error::{Code, Result, at_file, usage};
 use crate::flags::bounded_duration;
 use crate::link::{Link, Targets};
 use crate::loose::Loose;
@@ -117,7 +118,9 @@ impl Session {
     /// Keeps the plan's report up to date, until the work ends, the time is up, or someone cancels.
     async fn run(&self, link: &Link<'_>, plan: &Plan, pod: &Map) -> Result<()> {
         let _lock = plan.lock(report::LOCK)?.ok_or_else(|| Code::RequestClaimed.says("the session is running"))?;
-        link.learn_secrets_of([pod]).await;
+        link.learn_secrets_of([pod]).await?;
+        let claim = plan.file("served")?;
+        disk::write_new(&claim, b"").map_err(at_file(&claim))?;
         let (pods, live) =
             (kube::Api::<Pod>::namespaced(link.client.clone(), pod.namespace()), report::Live::default());
         let place = Place { pods: &pods, pod: pod.name(), container: &self.container };

@@ -7,7 +7,8 @@ fn masked(redactor: &Redactor, text: &str) -> String {
 
 #[test]
 fn a_name_that_only_tells_of_a_credential_is_none() {
-    "DB_PASS MYSQL_PWD dbPw SENTRY_DSN Set-Cookie credentials Authorization sig clientSecret PGPASSWORD accessKey tls.key client-key-data --api-key TOKEN_2"
+    "DB_PASS MYSQL_PWD dbPw SENTRY_DSN Set-Cookie credentials Authorization sig clientSecret PGPASSWORD accessKey tls.key client-key-data --api-key TOKEN_2 \
+     PGPASS DB_PASS_PROD MINIO_SECRETKEY API_KEYS VAULT_SECRET_ID dbCreds"
         .split(' ')
         .for_each(|name| assert!(is_credential(name), "{name}"));
     "secretName topologyKey key TOKEN_FILE secrets bypass author --password-file"
@@ -19,9 +20,27 @@ fn a_name_that_only_tells_of_a_credential_is_none() {
 fn only_the_credential_is_hidden() {
     let redactor = Redactor::with_key(b"key");
     redactor.learn(b"learned value");
+    redactor.learn(b"postgres://a:part-of-url@db");
     for (text, expected) in [
         ("at redis://:p@ss@cache:6379/0", "at redis://:#@cache:6379/0"),
         (r#"{"user":"a","token":"b\"c","n":1}"#, r##"{"user":"a","token":"#","n":1}"##),
+        ("at amqp://a:b/c+d@queue/e", "at amqp://a:#@queue/e"),
+        ("open app:p@ss@tcp(db:3306)/shop", "open app:#@tcp(db:3306)/shop"),
+        ("<user>a</user><Password>b c</Password>", "<user>a</user><Password>#</Password>"),
+        ("port 1\nrequirepass b", "port 1\nrequirepass #"),
+        (r#"{"password"=>"b", "n"=>1}"#, r##"{"password"=>"#", "n"=>1}"##),
+        ("https://hooks.slack.com/services/T1/B2/c3", "https://hooks.slack.com/services/#"),
+        ("denied with part-of-url", "denied with #"),
+        (
+            "passwords:\n- a\n- b\nauth:\n  enabled: true\ntoken:\n  c\nd: e",
+            "passwords:\n#\n\nauth:\n  enabled: true\ntoken:\n  #\nd: e",
+        ),
+        (
+            "data:\n  a: b\nkind: Secret\n---\nkind: ConfigMap\ndata:\n  a: b",
+            "data:\n  #\nkind: Secret\n---\nkind: ConfigMap\ndata:\n  a: b",
+        ),
+        ("- kind: Secret\n  stringData: {a: b}\n  type: c", "- kind: Secret\n  stringData: #\n  type: c"),
+        (r#"got {"kind":"Secret","data":{"a":"}"},"type":"b"}"#, r#"got {"kind":"Secret","data":#,"type":"b"}"#),
         ("a=1 password=b c=2", "a=1 password=# c=2"),
         ("db:\n  password: |\n    a\n    b\n  host: c", "db:\n  password: #\n\n\n  host: c"),
         ("a learned\x1b[0m value.", "a #."),
@@ -47,6 +66,11 @@ fn any_text_keeps_its_lines_and_loses_its_controls() {
         "name",
         "value",
         "--token",
+        "kind: Secret\n",
+        "\"kind\":\"Secret\"",
+        "data",
+        "{",
+        "-",
         ":",
         "=",
         " ",

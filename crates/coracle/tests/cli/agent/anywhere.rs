@@ -66,6 +66,10 @@ fn applying(desk: &Desk) {
         &plan["consequences"],
         &["loses spec.template.spec.containers[main].env[B].value", "will replace its 2 pods"],
     );
+    // An undo puts back the record of what was applied, even from the journal alone.
+    desk.age_plans();
+    desk.change(&format!("undo {}", string(&plan["plan"])));
+    desk.change("apply -f web.yaml");
     assert_eq!(desk.text("get deploy/web -o 'jsonpath={..env[*].value}'"), "z c\n");
     assert_eq!(desk.json("apply -f web.yaml")["changes"], 0);
 
@@ -77,8 +81,10 @@ fn applying(desk: &Desk) {
     let conflict = desk.failure("apply --server-side -f shared.yaml");
     assert_says(&conflict, &["RESOURCE_CONFLICT", "other", "coracle agent patch configmaps/shared -n default"]);
     assert_says(&desk.change("apply --server-side --force-conflicts -f shared.yaml")["risks"], &["by force"]);
+    desk.home.write("exported.yaml", desk.text("get cm shared -o yaml"));
     desk.home.write("shared.yaml", settings("three"));
     desk.change("replace -f shared.yaml");
+    assert_eq!(desk.code("replace -f exported.yaml"), "RESOURCE_CONFLICT");
     assert_eq!(desk.json("get cm shared")["data"]["a"], "three");
 }
 
@@ -121,6 +127,7 @@ fn paging(desk: &Desk) {
         assert!(answers > 1);
         assert_eq!(seen, names);
     }
+    assert_says(desk.text("get cm --sort-by metadata.name --limit 2 -o name"), &["raise --limit"]);
     assert_eq!(desk.json("get cm -l paged --count"), json!({"configmaps": 45}));
     assert_eq!(desk.code("delete cm -l paged --allow delete"), "CAPABILITY_UNAVAILABLE");
     assert_eq!(list(&desk.change("delete cm -l paged")["steps"]).len(), 45);
@@ -158,6 +165,9 @@ fn editing(desk: &Desk) {
         assert_eq!(field(), before, "{line}");
     }
     assert_says(&desk.change("rollout restart deploy/web")["diff"], &["restartedAt"]);
+    assert!(desk.read(WEB)["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].is_string());
+    let refusal = desk.failure("patch deploy/web --type merge -p 'spec: {nope: 1}'").to_string();
+    assert!(refusal.contains("spec.nope") && !refusal.contains("nginx"), "{refusal}");
     let deletion = desk.change("delete cm shared");
     assert_says(desk.change(&format!("undo {}", string(&deletion["plan"]))), &["a new uid"]);
     assert_eq!(desk.json("get cm shared")["data"]["a"], "three");
@@ -195,12 +205,14 @@ fn generating(desk: &Desk) {
         ("create priorityclass low --value -5", "pc/low", "-5"),
         ("autoscale deploy/api --max 4 --cpu-percent 70", "hpa/api", r#""averageUtilization":70"#),
         ("expose deploy/api", "svc/api", r#""port":81"#),
-        ("run solo --image busybox --env A=b --command -- sleep 1", "pod/solo", r#""command":["sleep","1"]"#),
+        ("run solo --image busybox --env DB_PASS=tiny --command -- sleep 1", "pod/solo", r#""command":["sleep","1"]"#),
         ("debug solo --image busybox -c look --target solo", "pod/solo", r#""targetContainerName":"solo""#),
     ] {
         desk.change(line);
         assert_says(desk.text(&format!("get {object} -o json")), &[expected]);
     }
+    let refusal = desk.failure("set env pod/solo DB_PASS-").to_string();
+    assert!(refusal.contains("may not change") && !refusal.contains("tiny"), "{refusal}");
     let rule = "rules: [{apiGroups: [''], resources: [services], verbs: [get]}]";
     desk.home.write(
         "role.yaml",
@@ -282,7 +294,9 @@ fn evicting(desk: &Desk) {
     );
     assert_eq!(desk.failure(&confirm(&plan))["steps"][0]["state"], "blocked");
     desk.change("delete pdb web");
-    assert_eq!(desk.json(&confirm(&desk.json("evict placed")))["steps"][0]["state"], "pending");
+    let plan = desk.json("evict placed");
+    assert_eq!(desk.json("get pod placed")["pods"][0]["status"], "Running");
+    assert_eq!(desk.json(&confirm(&plan))["steps"][0]["state"], "pending");
 }
 
 /// A plugin that gives another token each time, as a cloud's does, can plan and confirm within its RBAC.

@@ -36,6 +36,7 @@ async def read_only():
         assert "3/3 ready" in await text(client, "overview")
         assert "allocatable" in await text(client, "get", action="describe", targets=["node/node-1"])
         assert "problems: []" in await text(client, "diagnose", all_namespaces=True)
+        assert "allowed: true" in await text(client, "diagnose", action="auth can-i", verb="get", target=["pods"])
         assert "ObjectMeta" in await text(client, "explain", path="pod")
         assert "RESOURCE_NOT_FOUND" in await text(client, "logs", target="--kubeconfig=other")
         assert (await client.call_tool("get", {"targets": ["pods"], "kubeconfig": "other"})).is_error
@@ -43,13 +44,17 @@ async def read_only():
 
 
 async def writes(mode):
-    async with Client(server("write,delete,exec"), mode=mode) as client:
+    async with Client(server("write,delete,copy"), mode=mode) as client:
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
         assert list(tools) == READS + ["plan", "confirm", "session"]
         assert [name for name, tool in tools.items() if tool.annotations.destructive_hint] == ["confirm"]
         manifest = "{apiVersion: v1, kind: Namespace, metadata: {name: %s}}" % mode
         assert "state: complete" in await confirm(client, "apply", "-f", "-", input=manifest)
         assert "APPROVAL_REQUIRED" in await confirm(client, "delete", "ns", mode)
+        assert f"delete namespace/{mode}" in await text(client, "plan", command=["plans"])
+        os.makedirs("sent", exist_ok=True)
+        open("sent/.env", "w").close()
+        assert "hidden files" in await text(client, "plan", command=["cp", "sent", "web:/tmp/"])
         assert "sessions: []" in await text(client, "session")
         assert "USAGE" in await text(client, "plan", command=["approve", "a"])
         assert "USAGE" in await text(client, "plan", command=["create", "ns", "a", "--context", "a"])

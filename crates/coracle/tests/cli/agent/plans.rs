@@ -52,10 +52,30 @@ fn a_plan_of_high_risk_waits_for_a_person_at_a_terminal() {
         "hook.yaml",
         "{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: a}}",
     );
+    let volume = desk.text("get pv -o name");
+    desk.patch(
+        &format!("/api/v1/persistentvolumes/{}", volume.trim().trim_start_matches("persistentvolume/")),
+        json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}),
+    );
+    let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": desk.json("get deploy web --full")["metadata"]["uid"]});
+    desk.given(&claim.replace("name: data", &format!("name: owned, ownerReferences: [{owner}]")));
+    desk.advance("0");
     for (line, phrase) in [
+        ("delete deploy web", "the volumes that it owns"),
+        (&*format!("patch pvc/data -p 'metadata: {{ownerReferences: [{owner}]}}'"), "gets a new owner"),
+        (
+            &*format!("patch {} -p 'spec: {{persistentVolumeReclaimPolicy: Delete}}'", volume.trim()),
+            "will lose its data",
+        ),
+        ("create cm aws-auth -n kube-system", "who may log in"),
+        (
+            "patch deploy/web -p 'spec: {template: {metadata: {annotations: {container.apparmor.security.beta.kubernetes.io/main: unconfined}}}}'",
+            "can reach its node",
+        ),
         ("delete ns shop", "all that it holds"),
         ("delete crd widgets.shop.test", "all that it holds"),
-        ("delete pvc data", "its data will be destroyed"),
+        ("delete pvc data", "its data stays"),
+        ("delete pvc owned", "its data will be destroyed"),
         ("create rolebinding a --clusterrole admin --user a", "grants access"),
         ("patch deploy/web -p 'spec: {template: {spec: {hostPID: true}}}'", "host namespaces"),
         ("debug node/node-1 --image a", "hostPath"),
@@ -148,6 +168,13 @@ fn a_drain_waits_for_budgets_and_its_rehearsal_changes_nothing() {
     let stuck = rehearse(&desk, drain);
     assert_eq!(["evicted", "pending", "refused"].map(|key| list(&stuck[key]).len()), [2, 2, 2], "{stuck:#}");
 
+    let early = desk.json(drain);
+    desk.approve(&early);
+    desk.given("{apiVersion: v1, kind: Pod, metadata: {name: late}, spec: {containers: [{name: a, image: a}]}}");
+    desk.advance("0");
+    assert_says(desk.failure(&confirm(&early)), &["PREVIEW_STALE", "pod/late has come to node-1"]);
+    desk.send("DELETE", "/api/v1/namespaces/default/pods/late?gracePeriodSeconds=0", "application/json", &Value::Null);
+
     desk.change("uncordon node-2");
     let pods = desk.text("get pods --fields node");
     let report = rehearse(&desk, drain);
@@ -171,4 +198,20 @@ fn a_rehearsal_finds_the_pods_that_a_quota_would_refuse() {
     desk.advance("0");
     assert_eq!(rehearse(&desk, "scale deploy/web --replicas 3")["clean"], true);
     assert_says(&rehearse(&desk, "scale deploy/web --replicas 4")["refused"], &["exceeded quota"]);
+
+    // Nor is a webhook that the plan itself brings called.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let hook = json!({"name": "a.shop.test", "sideEffects": "None", "admissionReviewVersions": ["v1"], "timeoutSeconds": 1,
+        "clientConfig": {"url": format!("https://{}", listener.local_addr().unwrap())},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}]});
+    let hooks = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": "a"}, "webhooks": [hook]});
+    desk.home.write("hooked.yaml", format!("{hooks}\n{}", deployment("other", 1, "", "", "")));
+    let report = rehearse(&desk, "apply -f hooked.yaml");
+    assert_eq!(
+        [&report["notRehearsed"], &report["started"]],
+        [&json!(["validatingwebhookconfiguration/a"]), &json!(1)]
+    );
+    assert!(listener.accept().is_err());
 }

@@ -23,7 +23,12 @@ fn with_no_command_it_shows_the_state_and_the_worst_problems_briefly() {
     assert_says(&text, &["problems: 20", "worst[3]", "ImagePull", "pendingPlans: 1", "coracle agent diagnose -A"]);
     assert!(text.len() < 800, "{text}");
     assert_eq!(desk.json("get pods --unhealthy --count")["pods"], 20);
-    assert_eq!(column(&desk.json("get pods --unhealthy --limit 2")["pods"], "status"), ["ErrImagePull"; 2]);
+    // On a slow machine, the pull has had time to back off.
+    let sick = desk.json("get pods --unhealthy --limit 2")["pods"].take();
+    assert!(
+        matches!(column(&sick, "status")[..], [a, b] if a.contains("ImagePull") && b.contains("ImagePull")),
+        "{sick}"
+    );
 }
 
 #[test]
@@ -33,6 +38,7 @@ fn rows_can_be_projected_sorted_and_spelled_as_kubectl_does() {
         desk.text("get deploy --fields ready,spec.strategy.type"),
         "deployments[1]{name,ready,spec.strategy.type}:\n  web,2/2,RollingUpdate\n"
     );
+    assert_eq!(desk.json("get deploy --fields ready,spec.replica")["emptyFields"], json!(["spec.replica"]));
     assert_eq!(desk.text("get svc/web deploy/web -o name"), "service/web\ndeployment/web\n");
     assert_eq!(
         desk.text(r#"get nodes -o 'jsonpath={range .items[*]}{.metadata.name}{"}\n"}{end}'"#),
@@ -78,7 +84,7 @@ fn logs_are_folded_searched_and_stripped_of_control_sequences() {
     let pod = string(&desk.json("get pods")["pods"][0]["name"]).to_owned();
     let rows = "logs[4]{times,line}:\n  1,start\n  3,ping\n  1,\"error: one\"\n  1,end\n";
     assert_eq!(desk.text(&format!("logs {pod}")), format!("pod: {pod}\ncontainer: main\n{rows}"));
-    for target in ["deploy/web", "svc/web", "-l app=web"] {
+    for target in ["deploy/web", "svc/web", "-l app=web --tail -1"] {
         assert_eq!(column(&desk.json(&format!("logs {target} --grep ^err"))["logs"], "line"), ["error: one"; 2]);
     }
     assert!(

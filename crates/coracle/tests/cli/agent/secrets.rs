@@ -209,3 +209,55 @@ fn only_the_grant_and_the_flag_together_reveal_a_secret_and_never_our_own() {
     let shown = desk.json("get secret db --reveal")["data"].take();
     assert!(shown["a"] == "aHVudGVyMg==" && string(&shown["ours"]).starts_with("<redacted "), "{shown}");
 }
+
+#[test]
+fn what_a_container_printed_is_redacted_wherever_it_is_quoted() {
+    let desk = Desk::new(&["--nodes", "0", "--controllers", "none"]);
+    let said = "tried leaked-secret, leaked-variable and leaked-setting";
+    desk.given(&format!(
+"{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: default}}}}\n---\n\
+             {{apiVersion: v1, kind: Secret, metadata: {{name: db}}, stringData: {{note: leaked-secret}}}}\n---\n\
+             {{apiVersion: v1, kind: ConfigMap, metadata: {{name: db}}, data: {{API_TOKEN: leaked-setting}}}}\n---\n\
+             {{apiVersion: v1, kind: Pod, metadata: {{name: web}}, spec: {{containers: [{{name: a, image: a, \
+               env: [{{name: DB_PASSWORD, value: leaked-variable}}], envFrom: [{{secretRef: {{name: db}}}}, {{configMapRef: {{name: db}}}}]}}]}}}}\n---\n\
+             {{apiVersion: v1, kind: Event, metadata: {{name: probe}}, type: Warning, reason: Unhealthy, message: '{said}', \
+               involvedObject: {{kind: Pod, name: web, namespace: default}}}}"
+));
+    let state = json!({"terminated": {"exitCode": 1, "message": said}});
+    let container =
+        json!({"name": "a", "image": "a", "imageID": "a", "ready": false, "restartCount": 0, "state": state});
+    desk.patch("/api/v1/namespaces/default/pods/web/status", json!({"status": {"containerStatuses": [container]}}));
+    let is_hidden = |line: &str| {
+        let answer = desk.text(line);
+        assert!(answer.contains("tried <redacted 13B") && !answer.contains("leaked"), "{line}: {answer}");
+    };
+    let lines = [
+        "get events",
+        "get events -o wide",
+        "get events.events.k8s.io probe -o yaml",
+        "get events -o custom-columns=target:.message",
+        "describe event probe",
+        "raw /api/v1/events",
+        "watch events --resume 0 --until tried",
+        "events",
+        "get pod web -o yaml",
+        "get pods -o custom-columns=pod:..terminated.message",
+        "raw /api/v1/pods",
+        "describe pod web",
+        "diagnose",
+    ];
+    lines.into_iter().for_each(is_hidden);
+    desk.given(&deployment("web", 1, "", "env: [{name: DB_PASS, value: tiny}], args: [--token, wee]", ""));
+    let container = "op: replace, path: /spec/template/spec/containers/0";
+    let renaming = format!("[{{{container}/env/0/name, value: A}}, {{{container}/args/0, value: a}}]");
+    let diff = desk.text(&format!("patch deploy/web --dry-run --type json -p '{renaming}'"));
+    assert!(diff.contains("env[A]") && !diff.contains("tiny") && !diff.contains("wee"), "{diff}");
+    let guess = format!("wait pod/web --for 'jsonpath={{..terminated.message}}={said}' --timeout 300ms");
+    assert_eq!(desk.code(&guess), "UPSTREAM_TIMEOUT");
+    for path in ["secrets?timeoutSeconds=1&watch#", "namespaces/default/pods/web/log#"] {
+        assert_eq!(desk.code(&format!("raw /api/v1/{path}")), "USAGE");
+    }
+    desk.home.run(env!("CARGO_BIN_EXE_coracle"), "fault add --status 503 --resource secrets --times 1");
+    assert_eq!(desk.code("get pod web -o yaml"), "API_UNAVAILABLE");
+    is_hidden(&format!("journal {} --full", string(&desk.change("delete pod web")["plan"])));
+}

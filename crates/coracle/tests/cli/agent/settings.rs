@@ -48,7 +48,7 @@ fn flags_and_the_environment_can_only_narrow_a_profile() {
 #[test]
 fn a_new_profile_logs_in_as_an_account_that_rbac_holds_to_its_grants() {
     let mut desk = Desk::new(&[]);
-    desk.change("profile add shop --grant write");
+    assert_says(&desk.change("profile add shop --grant write")["risks"], &["with the grants: write"]);
     desk.grants = None;
     assert_eq!(desk.json("auth whoami")["user"], "system:serviceaccount:default:coracle-agent-shop");
     desk.change("create deploy web --image a");

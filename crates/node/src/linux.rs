@@ -5,9 +5,12 @@ pub(crate) use calls::*;
 #[cfg(target_os = "linux")]
 mod calls {
     use std::io;
+    use std::os::fd::OwnedFd;
     use std::path::Path;
 
     use rustix::mount::UnmountFlags;
+    use rustix::net::netlink::{NETFILTER, SocketAddrNetlink};
+    use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, socket_with};
     use rustix::process::{Signal, set_parent_process_death_signal};
     use rustix::thread::{CapabilitySet, capabilities};
 
@@ -20,6 +23,15 @@ mod calls {
         Ok(rustix::mount::unmount(path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?)
     }
 
+    /// A socket that does not block, and gets messages whenever anyone changes nftables.
+    pub(crate) fn follow_nftables() -> io::Result<OwnedFd> {
+        const NFNLGRP_NFTABLES: u32 = 7;
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        let socket = socket_with(AddressFamily::NETLINK, SocketType::RAW, flags, Some(NETFILTER))?;
+        bind(&socket, &SocketAddrNetlink::new(0, 1 << (NFNLGRP_NFTABLES - 1)))?;
+        Ok(socket)
+    }
+
     /// Root in a container often may not.
     pub(crate) fn may_raise_limits() -> bool {
         capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_RESOURCE))
@@ -29,6 +41,7 @@ mod calls {
 #[cfg(not(target_os = "linux"))]
 mod calls {
     use std::io;
+    use std::os::fd::OwnedFd;
     use std::path::Path;
 
     pub(crate) fn die_with_parent() -> io::Result<()> {
@@ -36,6 +49,10 @@ mod calls {
     }
 
     pub(crate) fn unmount(_: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(crate) fn follow_nftables() -> io::Result<OwnedFd> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

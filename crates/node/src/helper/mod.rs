@@ -26,7 +26,7 @@ use crate::joining::{self, accounts};
 use crate::layout;
 use crate::machine::{Link, Membership};
 
-/// Nothing tells us when someone else flushes the routes or the firewall, so both are looked at this often.
+/// Nothing tells us when someone else removes our routes, so they and the like are looked at this often.
 const REPAIR_EVERY: Duration = Duration::from_secs(30);
 
 /// How long a new pod waits for its rules. The kubelet then tries it again.

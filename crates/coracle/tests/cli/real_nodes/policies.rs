@@ -60,7 +60,8 @@ fn connections_match_the_evaluator_under_random_policies() {
     let labels = NAMESPACES.map(|name| Map::from_iter([("kubernetes.io/metadata.name", name)]));
     let (mut round, mut allowed) = (0, 0);
     for seed in 0..SEEDS {
-        let manifests = Dice { rng: Rng::with_seed(seed), pods: &pods }.policies();
+        let mut manifests = Dice { rng: Rng::with_seed(seed), pods: &pods }.policies();
+        manifests.extend((seed == SEEDS - 1).then(|| large_policy(&pods)));
         lab.apply(&manifests.iter().join("\n"));
         let policies = manifests.iter().map(|it| Policy::of(NetworkPolicy::of(&parse(&it.to_string())))).collect_vec();
         let network = Network::new(&policies, NAMESPACES.into_iter().zip(&labels));
@@ -69,12 +70,24 @@ fn connections_match_the_evaluator_under_random_policies() {
         };
         let expected: BTreeSet<Cell> = cells.iter().copied().filter(is_allowed).collect();
         allowed += expected.len();
-        eventually(|| {
+        let mut compare = || {
             round += 1;
             let open = survey(&stations, &cells, round);
             let wrong = open.symmetric_difference(&expected).map(|cell| (cell, open.contains(cell))).collect_vec();
             wrong.is_empty().then_some(()).ok_or_else(|| format!("seed {seed}: {wrong:?}\n{}", json!(manifests)))
-        });
+        };
+        eventually(&mut compare);
+        if seed == SEEDS - 1 {
+            eventually(|| match lab.machines[0].run("nft list table inet coracle").matches("{ 11.0.0.1").count() {
+                1..=256 => Ok(()),
+                sets => Err(format!("the large policy to have a few sets, not {sets}")),
+            });
+            // The rules come back although nothing in the cluster changes.
+            assert!(expected.len() < cells.len());
+            lab.machines[0].run("nft flush ruleset");
+            lab.machines[1].run("nft flush table inet coracle");
+            eventually(compare);
+        }
     }
     let share = allowed as f64 / (cells.len() as f64 * SEEDS as f64);
     assert!((0.25..0.75).contains(&share), "the policies are too one-sided to show much: {share}");
@@ -83,6 +96,19 @@ fn connections_match_the_evaluator_under_random_policies() {
     check_that_a_new_pod_is_never_open(&lab, &pods);
     let [sender, receiver, neighbour, ..] = &stations[..] else { panic!("there are too few stations") };
     assert!(!sender.reaches(receiver, neighbour) && sender.reaches(receiver, sender));
+}
+
+/// It has more rules than a node has sets for, and only the last allows anything.
+fn large_policy(pods: &[Pod]) -> Value {
+    let rule = |last: IpAddr| {
+        let peers = [[11, 0, 0, 1].into(), [11, 0, 0, 3].into(), last];
+        let peers = peers.map(|address: IpAddr| json!({"ipBlock": {"cidr": format!("{address}/32")}}));
+        json!({"from": peers, "ports": [{"port": "main"}, {"port": PORTS[0], "protocol": "UDP"}]})
+    };
+    let mut rules = vec![rule([11, 0, 0, 5].into()); 300];
+    rules.push(rule(pods[0].addresses[0]));
+    let (metadata, spec) = (json!({"namespace": "red", "name": "large"}), json!({"podSelector": {}, "ingress": rules}));
+    json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata, "spec": spec})
 }
 
 /// The policy and the pod are made in one breath, and the pod's first act is to call out.

@@ -1,5 +1,6 @@
 //! One nftables table, made whole from what is known and swapped in one transaction. It stays when coracle stops.
 
+mod flushes;
 mod policies;
 mod table;
 
@@ -8,15 +9,15 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use coracle_policy::network::Network;
 use itertools::Itertools;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep};
 
 use self::table::{Resident, Scene};
-use super::{Complaint, Helper, REPAIR_EVERY};
-use crate::layout::FIREWALL_TABLE;
+use super::{Complaint, Helper};
 use crate::system;
 
 const FORWARDING: &str = "/proc/sys/net/ipv4/ip_forward";
+const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Firewall {
@@ -25,19 +26,27 @@ pub(super) struct Firewall {
 }
 
 pub(super) async fn keep(helper: &Helper) -> Result<()> {
-    let (Helper { facts, sandboxes, firewall, .. }, mut complaint) = (helper, Complaint::default());
     // A reset leaves it on, since by then others may rely on it.
     if std::fs::read(FORWARDING).is_ok_and(|value| value.starts_with(b"0")) {
         std::fs::write(FORWARDING, "1").context("cannot turn on IP forwarding")?;
     }
-    let mut repair = tokio::time::interval(REPAIR_EVERY);
+    let flushed = Notify::new();
+    let on_flush = async || {
+        helper.firewall.installed.lock().await.clear();
+        flushed.notify_one();
+    };
+    tokio::try_join!(flushes::watch(on_flush), follow(helper, &flushed)).map(drop)
+}
+
+async fn follow(helper: &Helper, flushed: &Notify) -> Result<()> {
+    let (Helper { facts, sandboxes, .. }, mut complaint) = (helper, Complaint::default());
     loop {
         let changes = (facts.nodes.next_change(), facts.namespaces.next_change(), facts.pods.next_change());
         let (policy_change, sandbox_change) = (facts.policies.next_change(), sandboxes.next_change());
         let started = Instant::now();
-        if let Some(result) = try_install(helper).await {
-            complaint.note(result);
-        }
+        let result = try_install(helper).await.unwrap_or(Ok(()));
+        let has_failed = result.is_err();
+        complaint.note(result);
         // In a busy cluster, changes gather and the table takes at most half of the thread.
         sleep(started.elapsed().min(Duration::from_secs(1))).await;
         tokio::select! {
@@ -46,12 +55,8 @@ pub(super) async fn keep(helper: &Helper) -> Result<()> {
             () = changes.2 => {}
             () = policy_change => {}
             () = sandbox_change => {}
-            _ = repair.tick() => {
-                let listed = system::run("nft", &["-f", "-"], &format!("list chain {FIREWALL_TABLE} egress\n")).await;
-                if !listed.is_ok_and(|chain| String::from_utf8_lossy(&chain).contains("drop")) {
-                    firewall.installed.lock().await.clear();
-                }
-            }
+            () = flushed.notified() => {}
+            () = sleep(RETRY_AFTER), if has_failed => {}
         }
     }
 }

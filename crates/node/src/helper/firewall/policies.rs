@@ -10,10 +10,30 @@ use std::ops::Range;
 
 use coracle_policy::network::{Direction, Peer, Pod, Policy, Port, Ports, Protocol, Rule};
 use ipnet::IpNet;
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 use rangemap::RangeSet;
 
-use super::table::{Scene, write_set};
+use super::table::Scene;
+
+/// The kernel's time to load a table grows with the square of its sets, so one large policy could hold up all others.
+const MOST_SETS: usize = 256;
+/// So many values are tried in turn as quickly as a set is.
+const FEW: usize = 2;
+
+/// Counts those that one direction's rules have used.
+#[derive(Default)]
+struct Sets(usize);
+
+impl Sets {
+    /// One of these holds if the field has one of the values.
+    fn tests(&mut self, field: &str, values: Vec<String>) -> Vec<String> {
+        if values.len() <= FEW || self.0 == MOST_SETS {
+            return values.iter().map(|value| format!("{field} {value} ")).collect();
+        }
+        self.0 += 1;
+        vec![format!("{field} {{ {} }} ", values.join(", "))]
+    }
+}
 
 pub(super) fn keyword(protocol: Protocol) -> &'static str {
     match protocol {
@@ -33,7 +53,7 @@ fn terms(direction: Direction) -> [&'static str; 3] {
 
 pub(super) fn write(f: &mut Formatter<'_>, scene: &Scene<'_>, direction: Direction) -> fmt::Result {
     let [way, own, _] = terms(direction);
-    let (mut numbers, mut verdicts) = (BTreeMap::new(), Vec::new());
+    let (mut numbers, mut verdicts, mut sets) = (BTreeMap::new(), Vec::new(), Sets::default());
     for resident in &scene.residents {
         let (address, mut jumps) = (resident.address, String::new());
         for policy in scene.network.isolating(resident.pod, direction) {
@@ -41,7 +61,7 @@ pub(super) fn write(f: &mut Formatter<'_>, scene: &Scene<'_>, direction: Directi
             let number = *numbers.entry((&policy.namespace, &policy.name)).or_insert(next);
             let chain = format!("{way}-policy-{number}");
             if number == next {
-                write_policy(f, scene, direction, policy, &chain)?;
+                write_policy(f, scene, direction, policy, &chain, &mut sets)?;
             }
             jumps += &format!("  jump {chain}\n");
         }
@@ -67,40 +87,52 @@ fn write_policy(
     direction: Direction,
     policy: &Policy,
     chain: &str,
+    sets: &mut Sets,
 ) -> fmt::Result {
     let ([.., peer], mut lines) = (terms(direction), String::new());
     for (index, rule) in policy.rules(direction).unwrap_or_default().iter().enumerate() {
-        let (set, mut peers) = (format!("{chain}-{index}"), String::new());
-        if !rule.peers.is_empty() {
-            write_set(f, &set, "type ipv4_addr; flags interval", addresses(scene, policy, rule).iter().map(span))?;
-            peers = format!("{peer} @{set} ");
+        let peers = match rule.peers[..] {
+            [] => vec![String::new()],
+            _ => sets.tests(peer, addresses(scene, policy, rule).iter().map(span).collect()),
+        };
+        let mut endings = match rule.ports[..] {
+            [] => vec!["accept".to_owned()],
+            _ => rule.ports.iter().flat_map(|port| accepting(scene, direction, port, sets)).collect(),
+        };
+        // Otherwise there would be a line for each pair, and a set for each line that has one.
+        if peers.len() * endings.len() > 1 {
+            writeln!(f, "chain {chain}-{index} {{\n  {}\n}}", endings.join("\n  "))?;
+            endings = vec![format!("jump {chain}-{index}")];
         }
-        if rule.ports.is_empty() {
-            lines += &format!("  {peers}accept\n");
-        }
-        for ports in rule.ports.iter().filter_map(|port| port_test(scene, direction, port)) {
-            lines += &format!("  {peers}{ports} accept\n");
-        }
+        lines.extend(iproduct!(&peers, &endings).map(|(peer, ending)| format!("  {peer}{ending}\n")));
     }
     writeln!(f, "chain {chain} {{\n{lines}}}")
 }
 
-/// `None` for a name that no pod gives to a port.
-fn port_test(scene: &Scene<'_>, direction: Direction, Port { protocol, numbers }: &Port) -> Option<String> {
+/// The lines that accept a port. There are none for a name that no pod gives to one.
+fn accepting(
+    scene: &Scene<'_>,
+    direction: Direction,
+    Port { protocol, numbers }: &Port,
+    sets: &mut Sets,
+) -> Vec<String> {
     let keyword = keyword(*protocol);
     match numbers {
         Ports::Range(range) => {
-            Some(format!("{keyword} dport {}", [range.start(), range.end()].iter().dedup().format("-")))
+            vec![format!("{keyword} dport {} accept", [range.start(), range.end()].iter().dedup().format("-"))]
         }
         Ports::Named(name) => {
-            let others = others(scene).filter(|_| direction == Direction::Egress);
-            let pairs: BTreeSet<_> = residents(scene)
-                .chain(others)
-                .flat_map(|(address, pod)| {
-                    pod.ports_named(name, *protocol).map(move |port| format!("{address} . {port}"))
-                })
-                .collect();
-            (!pairs.is_empty()).then(|| format!("ip daddr . {keyword} dport {{ {} }}", pairs.iter().format(", ")))
+            let mut owners = BTreeMap::<u16, BTreeSet<Ipv4Addr>>::new();
+            for (address, pod) in residents(scene).chain(others(scene).filter(|_| direction == Direction::Egress)) {
+                for number in pod.ports_named(name, *protocol) {
+                    owners.entry(number).or_default().insert(address);
+                }
+            }
+            let lines = owners.into_iter().flat_map(|(number, owners)| {
+                let tests = sets.tests("ip daddr", owners.iter().map(Ipv4Addr::to_string).collect());
+                tests.into_iter().map(move |test| format!("{test}{keyword} dport {number} accept"))
+            });
+            lines.collect()
         }
     }
 }

@@ -89,7 +89,7 @@ chain leaving {{
 }
 
 /// nft takes no empty list of elements.
-pub(super) fn write_set(
+fn write_set(
     f: &mut Formatter<'_>,
     name: &str,
     declaration: &str,

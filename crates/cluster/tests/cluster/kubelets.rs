@@ -112,9 +112,11 @@ async fn ask_as(client: &Client, maker: &str, name: &str, node: &str, hosts: &[&
     assert_eq!(send(client, &format!("POST {REQUESTS}"), &as_node, request.to_string()).await.status(), 201);
 }
 
+/// With the right to ask at all, which only nodes have by themselves.
 async fn grant(client: &Client, subresource: &str, kind: &str, subjects: &[&str]) {
     let (rbac, resource) = ("/apis/rbac.authorization.k8s.io/v1", format!("certificatesigningrequests/{subresource}"));
-    let rule = json!({"apiGroups": ["certificates.k8s.io"], "resources": [resource], "verbs": ["create"]});
+    let resources = ["certificatesigningrequests", &resource];
+    let rule = json!({"apiGroups": ["certificates.k8s.io"], "resources": resources, "verbs": ["create"]});
     create(client, &format!("{rbac}/clusterroles"), json!({"metadata": {"name": subresource}, "rules": [rule]})).await;
     let subjects = Vec::from_iter(subjects.iter().map(|name| json!({"kind": kind, "name": name})));
     let role = json!({"kind": "ClusterRole", "name": subresource});

@@ -246,13 +246,14 @@ fn succeeded(line: &str, output: Output) -> String {
 /// An attempt that fails says what it was waiting for.
 #[track_caller]
 pub(crate) fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    let (deadline, mut pause) = (Instant::now() + Duration::from_secs(120), Duration::from_millis(50));
     loop {
         match attempt() {
             Ok(result) => return result,
             Err(awaited) => assert!(Instant::now() < deadline, "gave up waiting for {awaited}"),
         }
-        std::thread::sleep(Duration::from_millis(400));
+        std::thread::sleep(pause);
+        pause = Duration::from_millis(400).min(pause * 2);
     }
 }
 

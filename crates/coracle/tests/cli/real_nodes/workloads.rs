@@ -66,9 +66,12 @@ fn check_names(lab: &Lab) {
 
 fn check_the_world_outside(lab: &Lab) {
     let listener = within(&lab.router_netns(), || TcpListener::bind((ROUTER, 80)).unwrap());
-    lab.kubectl("exec client-n2 -- sh -c 'timeout 1 nc outside.test 80; true'");
     listener.set_nonblocking(true).unwrap();
-    assert_eq!(listener.accept().unwrap().1.ip().to_string(), "10.200.0.2");
+    let (_, caller) = eventually(|| {
+        lab.kubectl("exec client-n2 -- sh -c 'timeout 1 nc outside.test 80; true'");
+        listener.accept().map_err(|why| format!("a call from the pod: {why}"))
+    });
+    assert_eq!(caller.ip().to_string(), "10.200.0.2");
 
     let serve = "command: [sh, -c, 'echo by host port >/tmp/index.html; exec httpd -f -p 80 -h /tmp'],
   ports: [{containerPort: 80, hostPort: 8000}]";

@@ -73,7 +73,11 @@ pub(super) fn write(f: &mut Formatter<'_>, scene: &Scene<'_>, direction: Directi
         }
     }
     writeln!(f, "chain {way} {{\n  type filter hook forward priority filter")?;
-    writeln!(f, "  ct state established,related accept\n  ip saddr . ip daddr @selves accept")?;
+    // The mesh's tunnels go on carrying new connections, so they are judged for as long as they last.
+    for settled in ["ct direction reply", "meta l4proto != tcp", "tcp dport != 15008"] {
+        writeln!(f, "  ct state established,related {settled} accept")?;
+    }
+    writeln!(f, "  ip saddr . ip daddr @selves accept")?;
     if !verdicts.is_empty() {
         writeln!(f, "  {own} vmap {{ {} }}", verdicts.join(", "))?;
     }

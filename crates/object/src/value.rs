@@ -68,6 +68,10 @@ impl Value {
         if let Self::Map(map) = self { Some(map) } else { None }
     }
 
+    pub fn into_text(self) -> Option<Text> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
     /// The entry `key`, if this is a map that has one.
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.as_map()?.get(key)
@@ -105,6 +109,16 @@ impl Value {
         match self {
             Self::Raw(text) => Cow::Owned(json::parse(text.as_bytes()).unwrap_or_default()),
             other => Cow::Borrowed(other),
+        }
+    }
+
+    /// How many levels of maps and lists it has.
+    pub fn height(&self) -> usize {
+        let above = |children: &[Self]| 1 + children.iter().map(Self::height).max().unwrap_or(0);
+        match &*self.parsed() {
+            Self::Map(map) => above(map.values()),
+            Self::List(items) => above(items),
+            _ => 0,
         }
     }
 

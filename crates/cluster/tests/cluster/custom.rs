@@ -220,3 +220,20 @@ async fn a_policy_sees_objects_and_parameters_converted_and_is_checked_against_t
     let warnings = checked["status"]["typeChecking"]["expressionWarnings"].as_array().unwrap();
     assert!(warnings.iter().map(|warning| &warning["fieldRef"]).eq(["spec.validations[1].expression"]));
 }
+
+#[tokio::test]
+async fn the_deepest_object_that_is_stored_comes_back_from_a_snapshot() {
+    let cluster = bare().start().await.unwrap();
+    let client = administrator(&cluster).await;
+    let anything = json!({"deep": {"x-kubernetes-preserve-unknown-fields": true}});
+    define(&client, json!([version("v1", anything)]), Value::Null).await;
+    for (levels, wanted) in [(196, 400), (195, 201)] {
+        let deep = format!("{}1{}", r#"{"a":"#.repeat(levels - 2), "}".repeat(levels - 2));
+        let body = thing("v1", "x", json!({"deep": "?"})).to_string().replace(r#""?""#, &deep);
+        assert_eq!(send(&client, &format!("POST {V1}"), &[], &body).await.status(), wanted);
+    }
+    let folder = tempfile::tempdir().unwrap();
+    cluster.save_snapshot(folder.path().join("all")).await.unwrap();
+    cluster.restore_snapshot(folder.path().join("all")).await.unwrap();
+    assert_eq!(send(&client, &format!("GET {V1}/x"), &[], "").await.status(), 200);
+}

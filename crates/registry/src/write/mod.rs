@@ -16,7 +16,7 @@ use std::time::Instant;
 use coracle_api::{AnyObject, AnyObjectDraft};
 use coracle_kinds::{Context, Problems};
 use coracle_merge::{Scope, Writer};
-use coracle_object::{Map, Reason, Status};
+use coracle_object::{MAX_DEPTH, Map, Reason, Status, Text, Value};
 use coracle_store::{Change, Object, Write, WriteError};
 pub(crate) use delete::validate_delete_options;
 pub(crate) use direct::Batch;
@@ -31,6 +31,9 @@ use crate::{Registry, Reply, Request, Served};
 
 /// The most that one object may take up in the store. It is etcd's default, so that what fits here fits upstream.
 pub const MAX_OBJECT_BYTES: usize = 1536 << 10;
+
+/// `managedFields` repeats an object's shape five levels further down, and the whole must still be readable.
+const MAX_CUSTOM_DEPTH: usize = MAX_DEPTH - 5;
 
 /// The result of an update or a patch.
 pub struct Written {
@@ -117,6 +120,11 @@ impl Registry {
 
     /// As upstream does, this gives up the record of ownership before it gives up the write.
     async fn encode_within_limit(&self, request: &Request<'_>, object: &mut Map) -> Result<Object, Status> {
+        let is_too_deep = |(key, value): (&Text, &Value)| key != "metadata" && value.height() >= MAX_CUSTOM_DEPTH;
+        if request.served.is_custom() && object.iter().any(is_too_deep) {
+            let why = format_args!("the object is nested deeper than the limit of {MAX_CUSTOM_DEPTH} levels");
+            return Err(Status::bad_request(why));
+        }
         loop {
             let encoded = self.to_storage(request.served, object).await?;
             let (size, entries) = (encoded.body().len(), AnyObject::of(object).metadata().managed_fields());

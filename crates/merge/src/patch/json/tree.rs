@@ -36,7 +36,7 @@ impl Tree {
     /// How many levels of maps and lists it has.
     pub(super) fn height(&mut self) -> usize {
         *self.height.get_or_insert_with(|| match &mut self.content {
-            Content::Closed(value) => height_of(value),
+            Content::Closed(value) => value.height(),
             Content::Map(map) => 1 + map.values_mut().map(Self::height).max().unwrap_or(0),
             Content::List(items) => 1 + items.iter_mut().map(Self::height).max().unwrap_or(0),
         })
@@ -106,13 +106,4 @@ fn index(token: &str, count: usize) -> Option<usize> {
     let signed: isize = token.parse().ok()?;
     let start = if signed < 0 { count } else { 0 };
     start.checked_add_signed(signed).filter(|index| *index < count)
-}
-
-fn height_of(value: &Value) -> usize {
-    let above = |children: &[Value]| 1 + children.iter().map(height_of).max().unwrap_or(0);
-    match &*value.parsed() {
-        Value::Map(map) => above(map.values()),
-        Value::List(items) => above(items),
-        _ => 0,
-    }
 }

@@ -38,7 +38,7 @@ fn definition(package: &Package<'_>, record: &Record<'_>) -> Result<String> {
 
 /// The message that `fields` make up, `depth` inline structs down.
 fn layout(fields: &[&Field<'_>], depth: usize, by_name: &[&Field<'_>]) -> String {
-    let (mut members, mut by_number, mut printed) = (String::new(), Vec::new(), 0_u64);
+    let (mut members, mut by_number, mut printed, mut omitted) = (String::new(), Vec::new(), 0_u64, 0_u64);
     for (place, run) in (0..).zip(fields.chunk_by(|a, b| a.numbers[depth] == b.numbers[depth])) {
         let (first, number) = (run[0], run[0].numbers[depth]);
         let is_inline = first.numbers.len() > depth + 1;
@@ -55,8 +55,13 @@ fn layout(fields: &[&Field<'_>], depth: usize, by_name: &[&Field<'_>]) -> String
         by_number.resize(by_number.len().max(number + 1), u8::MAX);
         by_number[number] = place;
         printed |= u64::from(is_inline || absence(first).ends_with("Printed")) << place;
+        let is_single = !is_inline && first.container == Container::None;
+        omitted |= u64::from(is_single && absence(first) == "ZeroOmitted") << place;
     }
-    format!("Layout {{ members: &[{members}], by_number: &{by_number:?}, printed_when_absent: {printed} }}")
+    format!(
+        "Layout {{ members: &[{members}], by_number: &{by_number:?}, \
+         printed_when_absent: {printed}, omitted_when_blank: {omitted} }}"
+    )
 }
 
 fn absence(field: &Field<'_>) -> &'static str {

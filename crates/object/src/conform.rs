@@ -70,6 +70,7 @@ struct Conformer<'a> {
 impl Conformer<'_> {
     fn value(&mut self, value: &Value, schema: &Schema, path: Path<'_>) -> Result<Value, Mismatch> {
         Ok(match (schema, value) {
+            (Schema::Text, Value::Text(_)) => value.clone(),
             (Schema::Bytes, Value::Null) => "".into(),
             (_, Value::Null) => schema.zero().clone(),
             (Schema::Any, _) | (Schema::Json(_), Value::Raw(_)) => value.clone(),
@@ -81,6 +82,11 @@ impl Conformer<'_> {
             (Schema::List(list), Value::List(items)) => {
                 let items = items.iter().enumerate().map(|(i, item)| self.value(item, &list.items, path.index(i)));
                 items.collect::<Result<Vec<_>, _>>()?.into()
+            }
+            (Schema::Map(schema), Value::Map(map))
+                if matches!(schema.values, Schema::Text) && map.values().iter().all(|it| it.as_str().is_some()) =>
+            {
+                value.clone()
             }
             (Schema::Map(schema), Value::Map(map)) => {
                 let mut conformed = map.clone();
@@ -94,7 +100,7 @@ impl Conformer<'_> {
     }
 
     fn record(&mut self, map: &Map, record: &Link<Record>, path: Path<'_>) -> Result<Map, Mismatch> {
-        let mut kept = Vec::with_capacity(map.len());
+        let (mut present, mut names, mut values) = (0, Vec::new(), Vec::with_capacity(map.len()));
         for (key, value) in map.iter() {
             let Some(index) = record.index_of(key) else {
                 self.oddities.unknown(path.key(key));
@@ -114,15 +120,16 @@ impl Conformer<'_> {
             };
             let says_nothing = field.absence.is_zero() && is_blank;
             if !value.is_null() && !says_nothing {
-                kept.push((index, value));
+                match record {
+                    Link::Static(_) => present |= 1 << index,
+                    Link::Shared(_) => names.push(key),
+                }
+                values.push(value);
             }
         }
         Ok(match record {
-            Link::Static(record) => {
-                let present = kept.iter().fold(0, |bits, (index, _)| bits | 1 << index);
-                Map::from_fields(record, present, kept.into_iter().map(|(_, value)| value).collect())
-            }
-            Link::Shared(_) => kept.into_iter().map(|(i, value)| (record.fields[i].name.clone(), value)).collect(),
+            Link::Static(record) => Map::from_fields(record, present, values),
+            Link::Shared(_) => names.into_iter().cloned().zip(values).collect(),
         })
     }
 }
@@ -134,7 +141,7 @@ fn scalar(value: &Value, schema: &Schema) -> Result<Value, String> {
         (Schema::Bool, Value::Bool(_))
         | (Schema::Int64, Value::Int(_))
         | (Schema::Float, Value::Float(_))
-        | (Schema::Text | Schema::IntOrText, Value::Text(_)) => Ok(value.clone()),
+        | (Schema::IntOrText, Value::Text(_)) => Ok(value.clone()),
         (Schema::Int32 | Schema::IntOrText, Value::Int(number)) => {
             i32::try_from(*number).map(Value::from).map_err(|_| format!("{number} does not fit in 32 bits"))
         }

@@ -38,7 +38,7 @@ fn rank(present: u64, index: usize) -> Result<usize, usize> {
 impl Keys {
     fn find(&self, key: &str) -> Option<usize> {
         match self {
-            Self::Names(names) => names.binary_search_by(|name| name.as_str().cmp(key)).ok(),
+            Self::Names(names) => names.binary_search_by(|name| key_order(name, key)).ok(),
             Self::Fields { record, present } => rank(*present, record.index_of(key)?).ok(),
         }
     }
@@ -82,7 +82,7 @@ impl Entries {
                 }
             },
             Keys::Names(names) => {
-                let at = names.binary_search_by(|name| name.as_str().cmp(key)).unwrap_or_else(|at| {
+                let at = names.binary_search_by(|name| key_order(name, key)).unwrap_or_else(|at| {
                     names.insert(at, key.into());
                     self.values.insert(at, Value::Null);
                     at
@@ -243,7 +243,20 @@ impl Map {
 
 impl<K: Into<Text>, V: Into<Value>> FromIterator<(K, V)> for Map {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
-        Self::from_entries(entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        let entries = entries.into_iter();
+        // A filter's upper bound is a record's every field, of which few are set.
+        let (least, most) = entries.size_hint();
+        let room = least.max(most.unwrap_or(0).min(8));
+        let (mut names, mut values) = (Vec::<Text>::with_capacity(room), Vec::<Value>::with_capacity(room));
+        for (key, value) in entries {
+            names.push(key.into());
+            values.push(value.into());
+        }
+        if names.is_sorted_by(|a, b| key_order(a, b).is_lt()) {
+            Self::of(Keys::Names(names), values)
+        } else {
+            Self::from_entries(names.into_iter().zip(values).collect())
+        }
     }
 }
 

@@ -32,7 +32,7 @@ impl FieldSet {
         for node in self.nodes() {
             key.clear();
             print_step(&node.step, key);
-            json::write_text(str::from_utf8(key).unwrap_or_default(), out);
+            json::write_utf8(key, out);
             out.push(b':');
             node.below.print_level(node.is_member, key, out);
             out.push(b',');

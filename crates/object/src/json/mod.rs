@@ -9,4 +9,4 @@ pub use parse::{ParseError, parse, parse_noting, pieces};
 pub use spacing::Indenter;
 pub(crate) use spacing::compact;
 pub use transcode::transcode;
-pub use write::{to_vec, write, write_map, write_text};
+pub use write::{to_vec, write, write_map, write_text, write_utf8};

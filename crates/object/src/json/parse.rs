@@ -2,7 +2,8 @@ use std::fmt;
 
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use crate::{MAX_DEPTH, Map, Oddities, Path, Text, Value};
+use crate::map::key_order;
+use crate::{MAX_DEPTH, Oddities, Path, Text, Value};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -21,10 +22,12 @@ pub fn parse(text: &[u8]) -> Result<Value, ParseError> {
 /// Also notes each repeated key, of which the last stays.
 pub fn parse_noting(text: &[u8], oddities: &mut Oddities) -> Result<Value, ParseError> {
     // Go replaces bytes that are not UTF-8, so upstream accepts them.
-    let text = String::from_utf8_lossy(text);
+    let text = str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Into::into);
     let mut reader = serde_json::Deserializer::from_str(&text);
     reader.disable_recursion_limit();
-    let value = Seed { path: Path::Root, depth: 0, oddities }.deserialize(&mut reader).map_err(ParseError)?;
+    let value = Seed { path: Path::Root, depth: 0, oddities, entries: &mut Vec::new() }
+        .deserialize(&mut reader)
+        .map_err(ParseError)?;
     reader.end().map_err(ParseError)?;
     Ok(value)
 }
@@ -48,6 +51,8 @@ struct Seed<'a> {
     path: Path<'a>,
     depth: usize,
     oddities: &'a mut Oddities,
+    /// Of every map that is open, so that each is allocated once, at its size.
+    entries: &'a mut Vec<(Text, Value)>,
 }
 
 impl Seed<'_> {
@@ -101,25 +106,29 @@ impl<'de> Visitor<'de> for Seed<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut reader: A) -> Result<Value, A::Error> {
         let (depth, mut items) = (self.deeper()?, Vec::new());
-        while let Some(item) =
-            reader.next_element_seed(Seed { path: self.path.index(items.len()), depth, oddities: self.oddities })?
-        {
+        while let Some(item) = reader.next_element_seed(Seed {
+            path: self.path.index(items.len()),
+            depth,
+            oddities: self.oddities,
+            entries: self.entries,
+        })? {
             items.push(item);
         }
         Ok(items.into())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut reader: A) -> Result<Value, A::Error> {
-        let (depth, mut entries) = (self.deeper()?, Vec::new());
+        let (depth, base) = (self.deeper()?, self.entries.len());
         while let Some(key) = reader.next_key::<Text>()? {
-            let value = reader.next_value_seed(Seed { path: self.path.key(&key), depth, oddities: self.oddities })?;
-            entries.push((key, value));
+            let seed = Seed { path: self.path.key(&key), depth, oddities: self.oddities, entries: self.entries };
+            let value = reader.next_value_seed(seed)?;
+            self.entries.push((key, value));
         }
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
-        for repeated in entries.chunk_by(|a, b| a.0 == b.0).filter(|run| run.len() > 1) {
+        self.entries[base..].sort_by(|a, b| key_order(&a.0, &b.0));
+        for repeated in self.entries[base..].chunk_by(|a, b| a.0 == b.0).filter(|run| run.len() > 1) {
             self.oddities.duplicate(self.path.key(&repeated[0].0));
         }
-        Ok(Map::from_entries(entries).into())
+        Ok(Value::Map(self.entries.drain(base..).collect()))
     }
 }
 

@@ -46,7 +46,8 @@ impl Transcoder<'_> {
         let (mut reader, mut present) = (Reader::new(message), 0_u64);
         while !reader.is_done() {
             let start = message.len() - reader.remaining();
-            let Some(index) = layout.index_of(reader.field()?.0) else { continue };
+            let (number, datum) = reader.field()?;
+            let Some(index) = layout.index_of(number).filter(|index| !layout.omits(*index, datum)) else { continue };
             let span = &mut self.found[base + index];
             if present >> index & 1 == 0 {
                 (span.0, present) = (start as u32, present | 1 << index);
@@ -95,14 +96,12 @@ impl Transcoder<'_> {
             }
             schema => {
                 let datum = occurrences.field()?.1;
-                let is_blank = matches!(datum, Datum::Varint(0) | Datum::Bytes([]));
                 // A pointer to the unset time, or to no JSON, would print as null.
-                let unset = || matches!(schema, Schema::Time | Schema::MicroTime | Schema::Json(_));
-                match field.absence {
-                    Absence::ZeroOmitted if is_blank => return Ok(()),
-                    Absence::UnsetOmitted if is_blank && unset() => return Ok(()),
-                    _ => self.out.extend_from_slice(label.as_bytes()),
+                let may_be_unset = || matches!(schema, Schema::Time | Schema::MicroTime | Schema::Json(_));
+                if datum.is_blank() && field.absence == Absence::UnsetOmitted && may_be_unset() {
+                    return Ok(());
                 }
+                self.out.extend_from_slice(label.as_bytes());
                 self.one(datum, schema)
             }
         }

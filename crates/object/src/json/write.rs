@@ -80,8 +80,9 @@ const MAY_NEED_ESCAPE: [bool; 256] = {
     table
 };
 
+/// `text` must be UTF-8.
 #[inline]
-pub(super) fn write_utf8(mut text: &[u8], out: &mut Vec<u8>) {
+pub fn write_utf8(mut text: &[u8], out: &mut Vec<u8>) {
     out.reserve(text.len() + 2);
     out.push(b'"');
     while let Some(at) = text.iter().position(|byte| MAY_NEED_ESCAPE[usize::from(*byte)]) {

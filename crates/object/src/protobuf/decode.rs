@@ -5,7 +5,7 @@ use super::wire::{self, Datum, Reader};
 use super::{Content, DecodeError, Layout, MAX_STORED_DEPTH};
 use crate::schema::{Either, Link, Record, Schema};
 use crate::time::Precision;
-use crate::{MAX_DEPTH, Map, Text, Value, json, quantity};
+use crate::{MAX_DEPTH, Map, Value, json, quantity};
 
 /// Where a message comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,8 +24,9 @@ pub fn decode(message: &[u8], record: &'static Record, source: Source) -> Result
 struct Decoder {
     source: Source,
     depth: usize,
-    /// The fields read so far of each record that is open, by index. A repeated field has an entry for each item.
-    found: Vec<(u8, Text, Value)>,
+    /// The fields read so far of each record that is open, by index. A list has an entry for each item, and a map one for
+    /// each key and one for its value.
+    found: Vec<(u8, Value)>,
 }
 
 impl Decoder {
@@ -40,17 +41,26 @@ impl Decoder {
         self.members(message, record, &record.layout)?;
         self.depth -= 1;
 
-        self.found[base..].sort_by_key(|found| found.0);
-        let (mut present, mut values) = (0, Vec::with_capacity((self.found.len() - base).min(record.fields.len())));
+        let (mut present, mut is_scattered) = (0_u64, false);
+        for run in self.found[base..].chunk_by(|a, b| a.0 == b.0) {
+            is_scattered |= present >> run[0].0 & 1 == 1;
+            present |= 1 << run[0].0;
+        }
+        if is_scattered {
+            self.found[base..].sort_by_key(|found| found.0);
+        }
+        let mut values = Vec::from_iter((0..present.count_ones()).map(|_| Value::Null));
         for run in self.found[base..].chunk_by_mut(|a, b| a.0 == b.0) {
             let index = usize::from(run[0].0);
-            let mut taken = run.iter_mut().map(|(_, key, value)| (std::mem::take(key), std::mem::take(value)));
-            present |= 1 << index;
-            values.push(match &record.fields[index].schema {
-                Schema::List(list) if !list.boxed => taken.map(|(_, item)| item).collect(),
-                Schema::Map(_) => Map::from_entries(taken.collect()).into(),
-                _ => taken.next_back().unwrap_or_default().1,
-            });
+            let take = |(_, value): &mut (u8, Value)| std::mem::take(value);
+            values[(present & ((1 << index) - 1)).count_ones() as usize] = match &record.fields[index].schema {
+                Schema::List(list) if !list.boxed => run.iter_mut().map(take).collect(),
+                Schema::Map(_) => {
+                    let entry = |[key, value]: &mut [_; 2]| (take(key).into_text().unwrap_or_default(), take(value));
+                    Value::Map(run.as_chunks_mut().0.iter_mut().map(entry).collect())
+                }
+                _ => run.last_mut().map(take).unwrap_or_default(),
+            };
         }
         self.found.truncate(base);
         Ok(Map::from_fields(record, present, values))
@@ -60,11 +70,12 @@ impl Decoder {
         let mut reader = Reader::new(message);
         while !reader.is_done() {
             let (number, datum) = reader.field()?;
-            match layout.index_of(number).map(|index| layout.members[index].content) {
+            let says_something = |index: &usize| self.source == Source::Client || !layout.omits(*index, datum);
+            match layout.index_of(number).filter(says_something).map(|index| layout.members[index].content) {
                 Some(Content::Field(index)) => self.field(datum, record, index)?,
                 Some(Content::Objects(index, type_meta)) => {
                     self.field(datum, record, index)?;
-                    if let Some((_, _, Value::Map(object))) = self.found.last_mut() {
+                    if let Some((_, Value::Map(object))) = self.found.last_mut() {
                         object.insert("apiVersion", type_meta.api_version);
                         object.insert("kind", type_meta.kind);
                     }
@@ -79,8 +90,7 @@ impl Decoder {
     #[inline]
     fn field(&mut self, datum: Datum<'_>, record: &Record, index: u8) -> Result<(), DecodeError> {
         let field = &record.fields[usize::from(index)];
-        let (key, value) = match (&field.schema, datum) {
-            (Schema::Text, Datum::Bytes([])) if field.absence.is_zero() => return Ok(()),
+        let value = match (&field.schema, datum) {
             (Schema::List(list), Datum::Bytes(packed)) if matches!(list.items, Schema::Int32 | Schema::Int64) => {
                 let mut numbers = Reader::new(packed);
                 while !numbers.is_done() {
@@ -88,22 +98,22 @@ impl Decoder {
                 }
                 return Ok(());
             }
-            (Schema::List(list), _) if !list.boxed => (Text::default(), self.one(datum, &list.items)?),
+            (Schema::List(list), _) if !list.boxed => self.one(datum, &list.items)?,
             (Schema::Map(map), _) => {
                 let entry = Reader::new(datum.bytes()?);
-                let value = self.one(Datum::Bytes(entry.bytes_of(2)?), &map.values)?;
-                (Datum::Bytes(entry.bytes_of(1)?).text()?, value)
+                self.found.push((index, Datum::Bytes(entry.bytes_of(1)?).text()?.into()));
+                self.one(Datum::Bytes(entry.bytes_of(2)?), &map.values)?
             }
             (schema, _) => {
                 let value = self.one(datum, schema)?;
-                let is_zero = value.as_map().map_or_else(|| schema.is_zero(&value), Map::is_empty);
-                if value.is_null() || is_zero && field.absence.is_zero() {
+                let is_zero = || value.as_map().map_or_else(|| schema.is_zero(&value), Map::is_empty);
+                if value.is_null() || field.absence.is_zero() && is_zero() {
                     return Ok(());
                 }
-                (Text::default(), value)
+                value
             }
         };
-        self.found.push((index, key, value));
+        self.found.push((index, value));
         Ok(())
     }
 

@@ -34,6 +34,8 @@ pub struct Layout {
     pub by_number: &'static [u8],
     /// A bit for each member that JSON prints something for even when the message lacks it.
     pub printed_when_absent: u64,
+    /// A bit for each member whose zero says nothing. Protobuf writes those all the same: they are half of a pod's fields.
+    pub omitted_when_blank: u64,
 }
 
 pub struct Member {
@@ -53,10 +55,15 @@ pub enum Content {
 
 impl Layout {
     pub const UNUSED: u8 = u8::MAX;
-    pub const NONE: Self = Self { members: &[], by_number: &[], printed_when_absent: 0 };
+    pub const NONE: Self = Self { members: &[], by_number: &[], printed_when_absent: 0, omitted_when_blank: 0 };
 
     #[inline]
     pub(crate) fn index_of(&self, number: u32) -> Option<usize> {
         self.by_number.get(number as usize).filter(|index| **index != Self::UNUSED).map(|index| usize::from(*index))
+    }
+
+    #[inline]
+    pub(crate) fn omits(&self, index: usize, datum: wire::Datum<'_>) -> bool {
+        datum.is_blank() && self.omitted_when_blank >> index & 1 == 1
     }
 }

@@ -16,6 +16,11 @@ pub enum Datum<'a> {
 
 impl<'a> Datum<'a> {
     #[inline]
+    pub(crate) fn is_blank(self) -> bool {
+        matches!(self, Self::Varint(0) | Self::Bytes([]))
+    }
+
+    #[inline]
     pub fn varint(self) -> Result<u64, DecodeError> {
         if let Self::Varint(number) = self { Ok(number) } else { Err(DecodeError::WrongType) }
     }

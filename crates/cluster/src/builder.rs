@@ -34,6 +34,7 @@ pub struct Builder {
     pub(crate) nodes: Option<usize>,
     pub(crate) snapshot: Option<PathBuf>,
     pub(crate) has_test_controls: bool,
+    pub(crate) has_own_threads: bool,
     pub(crate) serving_files: Option<[PathBuf; 2]>,
     pub(crate) clock: Option<Clock>,
     pub(crate) machine_clock: Option<Clock>,
@@ -68,6 +69,7 @@ impl Default for Builder {
             nodes: None,
             snapshot: None,
             has_test_controls: true,
+            has_own_threads: false,
             serving_files: None,
             clock: None,
             machine_clock: None,
@@ -235,5 +237,11 @@ impl Builder {
     #[doc(hidden)]
     pub fn rehearsal(self) -> Self {
         Self { is_rehearsal: true, listen: Self::default().listen, ..self }
+    }
+
+    /// Gives the controllers threads of their own, so that no request waits for a long step of theirs.
+    #[doc(hidden)]
+    pub fn own_threads(self) -> Self {
+        Self { has_own_threads: true, ..self }
     }
 }

@@ -11,6 +11,7 @@ use coracle_snapshot::Loaded;
 use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
+use tokio::runtime::{self, Runtime};
 use tokio::task::JoinSet;
 
 use crate::Error;
@@ -28,6 +29,14 @@ struct Shared {
     tasks: Mutex<JoinSet<()>>,
     /// Held while the clock moves, or a snapshot is restored.
     turn: tokio::sync::Mutex<()>,
+    /// Tokio interrupts no task, but the kernel interrupts a thread.
+    threads: Option<Runtime>,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.threads.take().into_iter().for_each(Runtime::shutdown_background);
+    }
 }
 
 impl Crew {
@@ -39,8 +48,10 @@ impl Crew {
             Some(duties) if is_restored => duties.vacate().await,
             Some(_) => {}
         }
-        let crew =
-            Self(Arc::new(Shared { registry, setting, duties, tasks: Mutex::default(), turn: Default::default() }));
+        let start_threads = || runtime::Builder::new_multi_thread().thread_name("controllers").enable_all().build();
+        let threads = setting.options.has_own_threads.then(start_threads).transpose().map_err(Error::new)?;
+        let (tasks, turn) = Default::default();
+        let crew = Self(Arc::new(Shared { registry, setting, duties, tasks, turn, threads }));
         match crew.set_to_work().await {
             Ok(()) => Ok(crew),
             Err(failure) => {
@@ -51,6 +62,12 @@ impl Crew {
     }
 
     async fn set_to_work(&self) -> Result<(), Error> {
+        let Some(threads) = &self.0.threads else { return self.spawn_tasks().await };
+        let crew = self.clone();
+        threads.spawn(async move { crew.spawn_tasks().await }).await.map_err(Error::new)?
+    }
+
+    async fn spawn_tasks(&self) -> Result<(), Error> {
         let Shared { registry, setting, duties, .. } = &*self.0;
         let (mut tasks, mut started) = (JoinSet::from_iter(components::everywhere(setting)), Ok(()));
         match duties {

@@ -111,6 +111,7 @@ impl ClusterFlags {
         let mut builder = Cluster::builder()
             .listen(self.listen.unwrap_or((host, default_port).into()))
             .test_controls(self.test_controls)
+            .own_threads()
             .access(self.access.clone().into())
             .controllers(&self.controllers)
             .cluster_cidr(&self.cluster_cidr)

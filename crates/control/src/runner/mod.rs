@@ -17,11 +17,12 @@ use tokio::task::{JoinError, JoinSet};
 use crate::events::Recorder;
 use crate::{Action, Controller, Notice, Outcome, Plan, Queue};
 
-/// A round takes no more plans once it has this many plans or actions.
-const ROUND: usize = 256;
+/// A round takes no more plans once it has this many plans or actions. A larger one outgrows the processor's cache, and
+/// keeps clients' writes waiting behind its own.
+const ROUND: usize = 64;
 
 /// The most actions of one plan that are under way at once. Each holds decoded objects.
-const IN_FLIGHT: usize = 1024;
+const IN_FLIGHT: usize = 128;
 
 /// With more plans than this waiting for webhooks, no new round begins.
 const MOST_DETOURS: usize = 4096;

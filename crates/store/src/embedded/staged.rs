@@ -51,6 +51,15 @@ impl StagedFile {
         Ok(())
     }
 
+    /// The same with one sync, at the end. It is for a file that a crash before then leaves of no use anyway.
+    pub(super) fn release_at_once(&self) -> io::Result<()> {
+        if let Some(Staged { steps, .. }) = &mut *self.0.staged.lock() {
+            steps.retain(|step| !matches!(step, Step::Sync));
+            steps.push(Step::Sync);
+        }
+        self.release()
+    }
+
     fn stage_or(
         &self,
         step: impl FnOnce() -> Step,

@@ -49,11 +49,11 @@ impl Table {
         Ok(Self { file, database, codec, revision: 0, has_marker: false, displaced: BTreeMap::new() })
     }
 
-    /// `file` must be empty.
+    /// `file` must be empty, and holds a table only once this has returned.
     pub fn create(file: impl StorageBackend, encryption: Encryption) -> Result<Self, TableError> {
         let mut table = Self::open(file, encryption)?;
-        table.release()?;
         table.save(&[Mutation { collection: "", revision: 1, supersedes: None, object: None }])?;
+        table.file.release_at_once()?;
         Ok(table)
     }
 

@@ -59,6 +59,11 @@ pub fn main(words: impl Iterator<Item = OsString>) -> ExitCode {
     }
 }
 
+/// Every command and flag.
+pub fn grammar() -> clap::Command {
+    Line::grammar()
+}
+
 /// Whether these words are a command.
 pub fn check_usage(words: &[String]) -> Result<(), Error> {
     Line::read(words).map(drop).map_err(usage)

@@ -10,6 +10,7 @@ mod fault;
 mod flags;
 mod kubeconfig;
 mod manifests;
+mod manual;
 mod mesh;
 mod node;
 mod output;
@@ -76,6 +77,10 @@ enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         _words: Vec<std::ffi::OsString>,
     },
+    /// Print a script that completes coracle's commands in a shell
+    Completion { shell: clap_complete::Shell },
+    /// Write a manual page for each command into a folder
+    Manual { folder: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -109,6 +114,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Check(options) => manifests::check::run(options),
         Command::Convert(options) => manifests::convert::run(options),
         Command::Agent { .. } => Ok(coracle_agent::main(std::env::args_os().skip(2))),
+        Command::Completion { shell } => manual::print_completion(shell).map(Termination::report),
+        Command::Manual { folder } => manual::write_pages(&folder).map(Termination::report),
     }
 }
 

@@ -10,6 +10,7 @@ mod convert;
 mod envtest;
 mod helm;
 mod kubectl;
+mod manual;
 mod mesh;
 mod node;
 mod operators;

@@ -1,4 +1,4 @@
-//! The tests that need outside programs. Those that are missing are installed under `target/`, from conda-forge and PyPI.
+//! Outside programs. Those that are missing are installed under `target/`, from conda-forge and PyPI.
 
 use std::env;
 use std::ffi::OsString;
@@ -6,12 +6,6 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-
-#[derive(clap::Args)]
-pub(crate) struct Options {
-    /// Run only the tests whose names hold this
-    filter: Option<String>,
-}
 
 struct Program {
     /// A command whose output holds `expected` if the right version is installed.
@@ -31,12 +25,13 @@ const PROGRAMS: &[Program] = &[
 
 /// kopf is not on conda-forge. These come from PyPI, into a Python that does.
 const PYTHON_PACKAGES: Program = Program {
-    probe: &["python3", "-c", "import kopf, kubernetes, mcp; print(kubernetes.__version__)"],
+    probe: &["python3", "-c", "import kopf, kubernetes, mcp, mypy; print(kubernetes.__version__)"],
     expected: "34.",
-    package: "kopf==1.* kubernetes==34.* mcp==2.*",
+    package: "kopf==1.* kubernetes==34.* mcp==2.* mypy",
 };
 
-pub(crate) fn run(options: &Options) -> Result<()> {
+/// A PATH on which all of them are found.
+pub(crate) fn path() -> Result<OsString> {
     let tools = crate::project_root().join("target/tools");
     let inherited = env::var_os("PATH").unwrap_or_default();
     let path = env::join_paths([tools.join("bin")].into_iter().chain(env::split_paths(&inherited)))?;
@@ -51,25 +46,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         pip.args(["-m", "pip", "install", "--quiet"]).args(PYTHON_PACKAGES.package.split(' '));
         ensure!(pip.status()?.success(), "cannot install {} from PyPI", PYTHON_PACKAGES.package);
     }
-
-    crate::system_packages::install()?;
-
-    // Naming the whole workspace gives each dependency the features that `cargo test --workspace` has already built.
-    let mut tests = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    tests
-        .args(["test", "--workspace", "--locked", "--test", "cli", "--test", "store", "--", "--ignored"])
-        .args(&options.filter);
-    // What Cargo told this program about its own package would make build scripts that watch such variables run again.
-    for (name, _) in env::vars_os() {
-        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
-            tests.env_remove(name);
-        }
-    }
-    ensure!(
-        tests.env("PATH", path).current_dir(crate::project_root()).status()?.success(),
-        "the end-to-end tests failed"
-    );
-    Ok(())
+    Ok(path)
 }
 
 impl Program {

@@ -1,0 +1,29 @@
+//! Shell completions and manual pages, made from the commands' own grammar.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use crate::{Command, output};
+
+fn grammar() -> clap::Command {
+    let with_its_words = |stand_in: clap::Command| {
+        coracle_agent::grammar().name("agent").about(stand_in.get_about().cloned().unwrap_or_default())
+    };
+    Command::command().mut_subcommand("agent", with_its_words)
+}
+
+pub(crate) fn print_completion(shell: Shell) -> Result<()> {
+    // Into memory first, since the generator panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut grammar(), "coracle", &mut script);
+    output::print(|out| out.write_all(&script))
+}
+
+pub(crate) fn write_pages(folder: &Path) -> Result<()> {
+    std::fs::create_dir_all(folder)
+        .and_then(|()| clap_mangen::generate_to(grammar(), folder))
+        .with_context(|| format!("cannot write manual pages into {}", folder.display()))
+}

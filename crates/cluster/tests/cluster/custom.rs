@@ -230,7 +230,7 @@ async fn the_deepest_object_that_is_stored_comes_back_from_a_snapshot() {
     for (levels, wanted) in [(196, 400), (195, 201)] {
         let deep = format!("{}1{}", r#"{"a":"#.repeat(levels - 2), "}".repeat(levels - 2));
         let body = thing("v1", "x", json!({"deep": "?"})).to_string().replace(r#""?""#, &deep);
-        assert_eq!(send(&client, &format!("POST {V1}"), &[], &body).await.status(), wanted);
+        assert_eq!(send(&client, &format!("POST {V1}"), &[], body).await.status(), wanted);
     }
     let folder = tempfile::tempdir().unwrap();
     cluster.save_snapshot(folder.path().join("all")).await.unwrap();

@@ -171,11 +171,20 @@ fn a_label_puts_running_and_new_pods_behind_the_proxy_and_its_removal_takes_them
         answer => Err(format!("a probe to pass, and not to reach {answer}")),
     });
 
+    // An open connection to the tunnel's port, which a policy stops as it does a new one.
+    let leave_running = |pod: &str, line: &str| lab.until_in(pod, &format!("({line}) >/tmp/out 2>&1 & echo ok"), "ok");
+    let out = lab.kubectl("get pod out -o jsonpath={.status.podIP}");
+    leave_running("out", "sleep 1000 | nc -l -p 15008");
+    leave_running("fixed-n1", &format!("while sleep 0.1; do echo; done | until nc {out} 15008; do sleep 1; done"));
+    let flow = "was=$(wc -l </tmp/out); sleep 1; [ $was = $(wc -l </tmp/out) ] && echo stands || echo flows";
+    lab.until_in("out", flow, "flows");
     lab.apply(
         "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: shut}, spec: {podSelector: {}}}",
     );
     lab.until_in("out", &format!("timeout 2 {} || echo shut", fetch(15008)), "shut");
+    lab.until_in("out", flow, "stands");
     lab.kubectl("delete networkpolicy/shut pod/new");
+    lab.until_in("out", flow, "flows");
     proxy.until_it_serves(&["default/web as default"]);
 
     // kubectl reads the pod first, which the helper may not.

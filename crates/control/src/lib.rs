@@ -32,10 +32,14 @@ pub use peek::has_field;
 pub use queue::Queue;
 pub use runner::{Identity, run};
 
+/// What a plan is made for; most often a [`Name`].
+pub trait Key: Clone + Ord + std::hash::Hash + std::fmt::Debug + Send + Sync + 'static {}
+
+impl<K: Clone + Ord + std::hash::Hash + std::fmt::Debug + Send + Sync + 'static> Key for K {}
+
 #[expect(unused_variables, reason = "a default that does nothing still names what it is given")]
 pub trait Controller: Send + 'static {
-    /// What a plan is made for; most often a [`Name`].
-    type Key: Clone + Ord + std::hash::Hash + std::fmt::Debug + Send + Sync;
+    type Key: Key;
 
     fn identity(&self) -> Identity;
 

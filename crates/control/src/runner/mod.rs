@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use tokio::task::{JoinError, JoinSet};
 
 use crate::events::Recorder;
-use crate::{Action, Controller, Notice, Outcome, Plan, Queue};
+use crate::{Action, Controller, Key, Notice, Outcome, Plan, Queue};
 
 /// A round takes no more plans once it has this many plans or actions. A larger one outgrows the processor's cache, and
 /// keeps clients' writes waiting behind its own.
@@ -66,7 +66,14 @@ impl Identity {
 }
 
 /// Runs `controller` until the store closes. The cluster is busy from this call until its first work is done.
-pub fn run<C: Controller>(controller: C, registry: &Arc<Registry>) -> BoxFuture<'static, ()> {
+pub fn run(controller: impl Controller, registry: &Arc<Registry>) -> BoxFuture<'static, ()> {
+    run_when_needed(Box::new(controller), registry)
+}
+
+/// So that the binary holds one runner for each type of key, not for each controller.
+type AnyController<K> = Box<dyn Controller<Key = K>>;
+
+fn run_when_needed<K: Key>(controller: AnyController<K>, registry: &Arc<Registry>) -> BoxFuture<'static, ()> {
     let Some(needed) = controller.waits_for() else { return run_now(controller, registry) };
     let mut changes = registry.store().follow(&[needed], registry.clock());
     if !registry.store().census(needed).is_empty() {
@@ -84,7 +91,7 @@ pub fn run<C: Controller>(controller: C, registry: &Arc<Registry>) -> BoxFuture<
     })
 }
 
-fn run_now<C: Controller>(controller: C, registry: &Arc<Registry>) -> BoxFuture<'static, ()> {
+fn run_now<K: Key>(controller: AnyController<K>, registry: &Arc<Registry>) -> BoxFuture<'static, ()> {
     let mut runner = Runner::new(controller, registry.clone(), registry.clock().busy());
     Box::pin(async move {
         let (mut seconds, mut began) = (0, runner.registry.clock().now());
@@ -100,18 +107,18 @@ fn run_now<C: Controller>(controller: C, registry: &Arc<Registry>) -> BoxFuture<
     })
 }
 
-struct Runner<C: Controller> {
-    controller: C,
+struct Runner<K: Key> {
+    controller: AnyController<K>,
     registry: Arc<Registry>,
     identity: Arc<Identity>,
     followed: Vec<CollectionId>,
     changes: Watch,
     busy: Option<Busy>,
-    queue: Queue<C::Key>,
+    queue: Queue<K>,
     recorder: Recorder,
-    detours: HashMap<C::Key, Detour>,
+    detours: HashMap<K, Detour>,
     /// The rest of each detour's writes, and of Events, which have no key.
-    waiting: JoinSet<Ended<C::Key>>,
+    waiting: JoinSet<Ended<K>>,
 }
 
 /// A plan that waits for a webhook, or an inquiry, which has no plan yet.
@@ -120,8 +127,8 @@ struct Detour {
     is_due_again: bool,
 }
 
-impl<C: Controller> Runner<C> {
-    fn new(controller: C, registry: Arc<Registry>, busy: Busy) -> Self {
+impl<K: Key> Runner<K> {
+    fn new(controller: AnyController<K>, registry: Arc<Registry>, busy: Busy) -> Self {
         let (identity, followed, busy) = (Arc::new(controller.identity()), controller.follows(), Some(busy));
         let changes = registry.store().follow(&followed, registry.clock());
         let queue = Queue::counted_in(registry.queues().named(identity.queue_name()));
@@ -224,7 +231,7 @@ impl<C: Controller> Runner<C> {
         let events = self.recorder.take_writes(&self.registry);
         jobs.extend((!events.is_empty()).then(|| (None, Plan::from_iter(events))));
 
-        let begin = |(index, (key, mut plan)): (usize, (Option<C::Key>, Plan))| {
+        let begin = |(index, (key, mut plan)): (usize, (Option<K>, Plan))| {
             until_detour(self.perform(std::mem::take(&mut plan.actions))).map(move |ended| (index, key, plan, ended))
         };
         let (mut begun, mut done) = (FuturesUnordered::from_iter(jobs.into_iter().enumerate().map(begin)), Vec::new());
@@ -267,7 +274,7 @@ impl<C: Controller> Runner<C> {
         })
     }
 
-    fn set_aside(&mut self, key: Option<C::Key>, plan: Plan, rest: BoxFuture<'static, Outcomes>) {
+    fn set_aside(&mut self, key: Option<K>, plan: Plan, rest: BoxFuture<'static, Outcomes>) {
         if let Some(key) = &key {
             self.detours.insert(key.clone(), Detour { plan: Some(plan), is_due_again: false });
             self.controller.detoured(key, &mut self.queue);
@@ -275,11 +282,11 @@ impl<C: Controller> Runner<C> {
         self.spawn(key, rest);
     }
 
-    fn spawn(&mut self, key: Option<C::Key>, detour: impl Future<Output = Outcomes> + Send + 'static) {
+    fn spawn(&mut self, key: Option<K>, detour: impl Future<Output = Outcomes> + Send + 'static) {
         self.waiting.spawn(Fence::inherit(async { (key, AssertUnwindSafe(detour).catch_unwind().await.ok()) }));
     }
 
-    fn take_back(&mut self, ended: Result<Ended<C::Key>, JoinError>) {
+    fn take_back(&mut self, ended: Result<Ended<K>, JoinError>) {
         let Ok((Some(key), outcomes)) = ended else { return };
         let Some(Detour { plan, is_due_again }) = self.detours.remove(&key) else { return };
         let Some(outcomes) = outcomes else { return self.hold(key) };
@@ -289,12 +296,12 @@ impl<C: Controller> Runner<C> {
         }
     }
 
-    fn hold(&mut self, key: C::Key) {
+    fn hold(&mut self, key: K) {
         tracing::error!(?key, "{} panicked, and leaves this alone for a while", self.identity.component);
         self.queue.hold(key, self.registry.clock().now());
     }
 
-    fn conclude(&mut self, key: C::Key, plan: Plan, outcomes: Outcomes) {
+    fn conclude(&mut self, key: K, plan: Plan, outcomes: Outcomes) {
         let now = self.registry.clock().now();
         let mut notices = self.controller.finished(&key, &outcomes, &mut self.queue);
         let failures: Vec<&Status> = outcomes.iter().filter_map(|(_, outcome)| outcome.as_ref().err()).collect();

@@ -34,6 +34,24 @@ async fn a_typed_client_lists_watches_and_patches() {
 }
 
 #[tokio::test]
+async fn a_watch_of_one_name_refuses_a_selector_that_does_not_ask_for_it() {
+    let cluster = bare().start().await.unwrap();
+    let client = administrator(&cluster).await;
+    for (selector, wanted) in [
+        ("", 200),
+        ("metadata.name%3Da", 200),
+        ("metadata.namespace%3Ddefault,metadata.name%3Da", 200),
+        ("metadata.name%3Db", 400),
+        ("metadata.name!%3Da", 400),
+        ("metadata.namespace%3Ddefault", 400),
+    ] {
+        let url = format!("/api/v1/watch/namespaces/default/configmaps/a?fieldSelector={selector}");
+        let request = http::Request::get(url).body(Vec::<u8>::new().into()).unwrap();
+        assert_eq!(client.send(request).await.unwrap().status().as_u16(), wanted, "{selector}");
+    }
+}
+
+#[tokio::test]
 async fn a_list_that_streams_is_the_same_in_every_form() {
     let cluster = bare().start().await.unwrap();
     let client = administrator(&cluster).await;

@@ -92,9 +92,26 @@ impl Call<'_> {
         }
     }
 
+    fn field_selector(&self) -> Result<FieldSelector, Status> {
+        self.query.text("fieldSelector").parse().map_err(Status::bad_request)
+    }
+
+    /// Where a watch's path has a name, any field selector must ask for that name too.
+    pub(super) fn watch_filter(&self, request: &Request<'_>) -> Result<Filter, Status> {
+        if !request.name.is_empty() {
+            let fields = self.field_selector()?;
+            let agrees = fields.pinned("metadata.name").is_some_and(|name| name.as_str() == request.name);
+            if !agrees && !fields.terms.is_empty() {
+                let why = format!("fieldSelector must have metadata.name={}, the name in the path", request.name);
+                return Err(Status::bad_request(why));
+            }
+        }
+        self.filter(request)
+    }
+
     pub(super) fn filter(&self, request: &Request<'_>) -> Result<Filter, Status> {
         let labels = self.query.text("labelSelector").parse().map_err(Status::bad_request)?;
-        let mut fields: FieldSelector = self.query.text("fieldSelector").parse().map_err(Status::bad_request)?;
+        let mut fields = self.field_selector()?;
         if !request.name.is_empty() {
             fields
                 .terms

@@ -30,7 +30,7 @@ impl Call<'_> {
         request: &Request<'_>,
         presenter: Presenter,
     ) -> Result<Response, Status> {
-        let (filter, seconds) = (self.filter(request)?, self.query.integer("timeoutSeconds")?);
+        let (filter, seconds) = (self.watch_filter(request)?, self.query.integer("timeoutSeconds")?);
         let (asks_for_state, revision) = (self.send_initial_events()?, self.revision(Reason::Unknown)?);
         let start = match (asks_for_state, revision) {
             (Some(true), _) | (None, 0) => WatchStart::WithState(revision),

@@ -24,13 +24,25 @@ pub fn read(what: &str, file: &Path, most_mebibytes: u64) -> Result<Vec<u8>, Err
     Ok(text)
 }
 
-/// For a text file of up to 1 MiB. `parse` is given it as UTF-8, without a byte-order mark.
-pub fn parse<T, E: Display>(what: &str, file: &Path, parse: impl Fn(&[u8]) -> Result<T, E>) -> Result<T, Error> {
+/// For a text file of up to 1 MiB. `parse` is given it without a byte-order mark.
+pub(crate) fn parse_text<T, E: Display>(
+    what: &str,
+    file: &Path,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<T, Error> {
     let refusal = |cause: &dyn Display| Error::new(format_args!("the {what} {}: {cause}", file.display()));
-    match encoding_rs::UTF_8.decode(&read(what, file, 1)?) {
-        (text, _, false) => parse(text.as_bytes()).map_err(|cause| refusal(&cause)),
-        _ => Err(refusal(&"the text is not UTF-8")),
+    let bytes = read(what, file, 1)?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)).unwrap_or(0) + 1;
+        return Err(refusal(&format!("line {line}: the text is not UTF-8")));
     }
+    parse(&text).map_err(|cause| refusal(&cause))
+}
+
+/// The same, for a parser that takes the text as bytes of UTF-8.
+pub fn parse<T, E: Display>(what: &str, file: &Path, parse: impl Fn(&[u8]) -> Result<T, E>) -> Result<T, Error> {
+    parse_text(what, file, |text| parse(text.as_bytes()))
 }
 
 /// The one document in the text, which may also be JSON.
@@ -56,5 +68,31 @@ fn drop_nulls(value: &mut Value) {
             entries.values_mut().for_each(drop_nulls);
         }
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn text_of(bytes: &[u8]) -> Result<String, Error> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(file.path(), bytes).unwrap();
+        parse_text("sample", file.path(), |text| Ok::<_, String>(text.to_owned()))
+    }
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let marked = "\u{feff}één";
+        let wide: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in ["één".as_bytes(), marked.as_bytes(), wide.as_slice()] {
+            assert_eq!(text_of(bytes).unwrap(), "één");
+        }
+    }
+
+    #[test]
+    fn bytes_that_are_not_text_are_refused_by_line() {
+        let refusal = text_of(b"#\n- logs: \xe9").unwrap_err().to_string();
+        assert!(refusal.ends_with("line 2: the text is not UTF-8"), "{refusal}");
     }
 }

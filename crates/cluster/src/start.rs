@@ -25,7 +25,7 @@ use tokio::task::JoinSet;
 use crate::access::Credentials;
 use crate::components::{Selection, Setting};
 use crate::crew::Crew;
-use crate::files::{parse, read};
+use crate::files::{parse, parse_text, read};
 use crate::renewal::Certificates;
 use crate::{Builder, Cluster, Error, controls};
 
@@ -51,9 +51,11 @@ impl Builder {
         let Credentials { mut tokens, anonymous, mut client_authorities, front_proxy: outer_proxy } =
             self.access.credentials(fixed)?;
         let authorizers = self.access.authorizers()?;
-        let rules = Arc::new(self.simulation_rules.as_deref().map(read_rules).transpose()?.unwrap_or_default());
-        let encryption =
-            self.encryption_provider_config.as_deref().map(read_encryption).transpose()?.unwrap_or_default();
+        let rules = self.simulation_rules.as_deref().map(|file| parse_text("rules file", file, Rules::parse));
+        let rules = Arc::new(rules.transpose()?.unwrap_or_default());
+        let encryption = (self.encryption_provider_config.as_deref())
+            .map(|file| parse_text("encryption configuration", file, Encryption::parse));
+        let encryption = encryption.transpose()?.unwrap_or_default();
         let audit_policy = self.traffic.check()?.filter(|_| !self.is_rehearsal);
         let given_certificate = self.serving_files.as_ref().map(read_certificate).transpose()?;
         let given_authority = self.signing_files.as_ref().map(crate::given_authority::read).transpose()?;
@@ -196,16 +198,6 @@ fn read_tokens(file: &Path) -> Result<StaticTokens, Error> {
 fn read_certificate([chain, key]: &[PathBuf; 2]) -> Result<ServingCertificate, Error> {
     let chain = parse("serving certificate", chain, |pem| CertificateDer::pem_slice_iter(pem).collect())?;
     ServingCertificate::new(chain, &parse("serving key", key, PrivateKeyDer::from_pem_slice)?).map_err(Error::new)
-}
-
-fn read_rules(file: &Path) -> Result<Rules, Error> {
-    Rules::parse(&read("rules file", file, 1)?)
-        .map_err(|cause| Error::new(format_args!("the rules file {}, {cause}", file.display())))
-}
-
-fn read_encryption(file: &Path) -> Result<Encryption, Error> {
-    Encryption::parse(&read("encryption configuration", file, 1)?)
-        .map_err(|cause| Error::new(format_args!("the encryption configuration {}: {cause}", file.display())))
 }
 
 /// Also gives the address that a client on this machine should dial.

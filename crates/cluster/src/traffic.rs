@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use coracle_server::{Audit, AuditLog, AuditPolicy, Concurrency, Rotation};
 
-use crate::files::read;
+use crate::files::parse_text;
 use crate::{Builder, Error};
 
 const DEFAULT_MEBIBYTES: u32 = 100;
@@ -54,9 +54,7 @@ impl Traffic {
         if let Concurrency { reads: 0, writes: 0, has_priorities: true } = self.concurrency {
             return Err(Error::new("priority and fairness needs a limit above 0 on reads or on writes in flight"));
         }
-        let Some((file, _)) = &self.audit_files else { return Ok(None) };
-        let policy = AuditPolicy::parse(&read("audit policy", file, 1)?);
-        policy.map(Some).map_err(|cause| Error::new(format_args!("the audit policy {}: {cause}", file.display())))
+        self.audit_files.as_ref().map(|(file, _)| parse_text("audit policy", file, AuditPolicy::parse)).transpose()
     }
 
     pub(crate) fn open_audit(&self, policy: Option<AuditPolicy>) -> Result<Option<Arc<Audit>>, Error> {

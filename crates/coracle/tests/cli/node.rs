@@ -48,7 +48,7 @@ fn a_fault_in_the_rules_file_stops_the_start() {
     let home = Home::new();
     home.write("rules.yaml", "- image: a\n  ready: true\n- run-for: 5\n");
     let refusal = home.refusal(&["--ephemeral", "--simulation-rules", "rules.yaml"]);
-    assert!(refusal.contains("rules.yaml, the rule at line 3: run-for must be a duration"), "{refusal}");
+    assert!(refusal.contains("rules.yaml: the rule at line 3: run-for must be a duration"), "{refusal}");
 }
 
 #[test]

@@ -66,13 +66,9 @@ struct GroupResources {
 }
 
 impl AuditPolicy {
-    /// Takes the bytes of a YAML or JSON file. An error says where the fault is.
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-        if is_malformed {
-            return Err("the text is not UTF-8".into());
-        }
-        let documents: Result<Vec<_>, _> = yaml::documents(&text).with_lines().collect();
+    /// Takes YAML or JSON. An error says where the fault is.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let documents: Result<Vec<_>, _> = yaml::documents(text).with_lines().collect();
         let mut documents = documents.map_err(|error| error.to_string())?;
         documents.retain(|document| !document.value.is_null());
         let [document] = &documents[..] else { return Err(format!("expected 1 document, found {}", documents.len())) };
@@ -184,7 +180,7 @@ mod tests {
     use crate::testing::with_route;
 
     fn policy(rules: &str) -> Result<AuditPolicy, String> {
-        AuditPolicy::parse(format!("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules:\n{rules}").as_bytes())
+        AuditPolicy::parse(&format!("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules:\n{rules}"))
     }
 
     #[test]

@@ -23,15 +23,10 @@ struct Rule {
 }
 
 impl Rules {
-    /// Takes the bytes of a YAML list of rules. An error says where the fault is.
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-        if is_malformed {
-            let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)).unwrap_or(0) + 1;
-            return Err(format!("line {line}: the text is not UTF-8"));
-        }
+    /// Takes a YAML list of rules. An error says where the fault is.
+    pub fn parse(text: &str) -> Result<Self, String> {
         let mut rules = Vec::new();
-        for document in yaml::documents(&text).with_lines() {
+        for document in yaml::documents(text).with_lines() {
             let document = document.map_err(|error| error.to_string())?;
             if let Some(repeat) = document.oddities.notes().first() {
                 return Err(format!("line {} or after: {repeat}", document.line));
@@ -125,9 +120,8 @@ mod tests {
     #[test]
     fn a_file_reads_the_same_however_it_was_saved() {
         let text = "- selector: a=b\n  exit-code: 3\n  cpu: 0.5\n  logs: |\n    één\n---\n- coracle.sim/ready: no\n";
-        let wide = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [text.into(), format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes(), wide] {
-            let rules = Rules::parse(&bytes).unwrap().0;
+        for saved in [text.to_owned(), text.replace('\n', "\r\n")] {
+            let rules = Rules::parse(&saved).unwrap().0;
             let [first, second] = [0, 1].map(|index| &rules[index].script.general);
             assert_eq!(
                 (first.exit_code, first.cpu, first.logs.as_deref()),
@@ -140,17 +134,16 @@ mod tests {
     #[test]
     fn a_fault_is_named_with_its_line() {
         for (text, expected) in [
-            (&b"- ready: true\n- image: a\n  run-for: 5"[..], "the rule at line 2: run-for must be a duration"),
-            (b"- image: a", "the rule at line 1: it has no setting"),
-            (b"# empty", "it holds no rule"),
-            (b"- {image: Postgres, ready: true}", "in lower case"),
-            (b"- {image: 'a, b', ready: true}", "in lower case"),
-            (b"- {image: quay.io/team/, ready: true}", "in lower case"),
-            (b"- logs: no", "logs must be text in quotes"),
-            (b"- {selector: 'a in', ready: true}", "selector: "),
-            (b"- {cpu: 1, cpu: 2}", "duplicate field"),
-            (b"ready: true", "line 1: expected a list"),
-            (b"#\n- logs: \xe9", "line 2: the text is not UTF-8"),
+            ("- ready: true\n- image: a\n  run-for: 5", "the rule at line 2: run-for must be a duration"),
+            ("- image: a", "the rule at line 1: it has no setting"),
+            ("# empty", "it holds no rule"),
+            ("- {image: Postgres, ready: true}", "in lower case"),
+            ("- {image: 'a, b', ready: true}", "in lower case"),
+            ("- {image: quay.io/team/, ready: true}", "in lower case"),
+            ("- logs: no", "logs must be text in quotes"),
+            ("- {selector: 'a in', ready: true}", "selector: "),
+            ("- {cpu: 1, cpu: 2}", "duplicate field"),
+            ("ready: true", "line 1: expected a list"),
         ] {
             let complaint = Rules::parse(text).unwrap_err();
             assert!(complaint.contains(expected), "{complaint}");

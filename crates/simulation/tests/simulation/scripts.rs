@@ -34,7 +34,7 @@ async fn a_pod_outranks_its_namespace_and_that_outranks_the_first_rule_that_pick
     let world = World::new().await;
     provision(&world.registry, 1).await.unwrap();
     let rules = "[{selector: tier=db, start-delay: 10s}, {image: postgres, start-delay: 20s, ready: false}]";
-    world.start(Pods::new(&world.registry).with_rules(Arc::new(Rules::parse(rules.as_bytes()).unwrap()))).await;
+    world.start(Pods::new(&world.registry).with_rules(Arc::new(Rules::parse(rules).unwrap()))).await;
     add_pod(&world, "name: a, labels: {tier: db}", "image: 'postgres:17'", "").await;
     add_pod(
         &world,

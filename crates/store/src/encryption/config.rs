@@ -16,9 +16,9 @@ const MOST_NAME_BYTES: usize = 256;
 const BASE64: GeneralPurpose = GeneralPurpose::new(&STANDARD, PAD.with_decode_allow_trailing_bits(true));
 
 impl Encryption {
-    /// Takes the bytes of a YAML or JSON file.
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let document = only_document(bytes)?;
+    /// Takes YAML or JSON.
+    pub fn parse(config: &str) -> Result<Self, String> {
+        let document = only_document(config)?;
         let root = Part { value: &document, path: Path::Root };
         root.fields(&["apiVersion", "kind", "resources"])?;
         match (root.field("apiVersion").text()?, root.field("kind").text()?) {
@@ -61,13 +61,9 @@ impl Encryption {
     }
 }
 
-fn only_document(bytes: &[u8]) -> Result<Value, String> {
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    if is_malformed {
-        return Err("the text is not UTF-8".into());
-    }
+fn only_document(text: &str) -> Result<Value, String> {
     let mut found = None;
-    for document in yaml::documents(&text) {
+    for document in yaml::documents(text) {
         // What the parser says may quote the text.
         let document = document.map_err(|error| format!("line {}: the text is not valid YAML", error.line))?;
         if let Some(repeat) = document.oddities.notes().first() {

@@ -28,7 +28,7 @@ fn file(entries: &[(&str, &str)]) -> String {
 }
 
 fn for_secrets(providers: &[&str]) -> Encryption {
-    Encryption::parse(file(&[("secrets", &providers.join(","))]).as_bytes()).unwrap()
+    Encryption::parse(&file(&[("secrets", &providers.join(","))])).unwrap()
 }
 
 /// kube-apiserver 1.34.3 wrote these to etcd, each for an empty object named `needle`.
@@ -37,7 +37,7 @@ fn values_have_upstreams_form() {
     let written = include_str!("upstream-values.txt").lines().map(|line| line.split_once(' ').unwrap());
     for ((collection, stored), (cipher, size)) in written.zip([("aesgcm", 24), ("aescbc", 16), ("secretbox", 32)]) {
         let providers = provider(cipher, "k", &b"0123456789abcdef0123456789abcdef"[..size]);
-        let encryption = Encryption::parse(file(&[(collection, &providers)]).as_bytes()).unwrap();
+        let encryption = Encryption::parse(&file(&[(collection, &providers)])).unwrap();
         let (place, theirs) = (format!("/registry/{collection}/default/needle"), STANDARD.decode(stored).unwrap());
         let decrypt = |stored: &[u8]| {
             encryption.decrypt(collection, place.as_bytes(), stored, |_| true).map(|it| it.plain.into_owned())
@@ -68,7 +68,7 @@ fn a_resource_takes_the_closest_rule_and_the_keys_of_every_entry_that_names_it()
         ("'*.apps', '*.'", &gcm("group")),
         ("'*.*'", &gcm("all")),
     ];
-    let encryption = Encryption::parse(file(&entries).as_bytes()).unwrap();
+    let encryption = Encryption::parse(&file(&entries)).unwrap();
     for (collection, start) in [
         ("events", "plain"),
         ("secrets", "k8s:enc:aesgcm:v1:named:"),
@@ -92,10 +92,9 @@ fn a_file_reads_the_same_however_it_was_saved() {
         r#"{{"apiVersion": "v1", "kind": "EncryptionConfig", "resources": [{{"resources": ["secrets"], "providers":
 	[{{"kms": null, "aesgcm": {{"keys": [{{"name": "one", "secret": "{secret}"}}]}}}}]}}]}}"#
     );
-    let wide = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let stored = for_secrets(&[&gcm("one")]).encrypt("secrets", b"", b"plain").unwrap();
-    for bytes in [format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes(), wide, json.into(), text.into()] {
-        let decrypted = Encryption::parse(&bytes).unwrap().decrypt("secrets", b"", &stored, |_| true).unwrap();
+    for saved in [text.replace('\n', "\r\n"), json, text] {
+        let decrypted = Encryption::parse(&saved).unwrap().decrypt("secrets", b"", &stored, |_| true).unwrap();
         assert_eq!(&*decrypted.plain, b"plain");
     }
 }
@@ -141,7 +140,7 @@ fn a_bad_file_is_refused_by_place_and_without_its_secrets() {
         (keyed("name: k, secret:hush"), "keys[0]: has a field that is not among"),
         (keyed("name: k, secret: !!int hush"), "line 4: the text is not valid YAML"),
     ] {
-        let refusal = Encryption::parse(text.as_bytes()).err().unwrap_or_else(|| panic!("accepted: {text}"));
+        let refusal = Encryption::parse(&text).err().unwrap_or_else(|| panic!("accepted: {text}"));
         assert!(refusal.contains(phrase) && !refusal.contains("hush"), "{refusal}");
     }
 }

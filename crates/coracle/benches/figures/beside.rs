@@ -54,8 +54,8 @@ pub(crate) async fn requests(side: Side) -> Result<Vec<Figure>> {
         ("CPU to create a pod", "µs", create),
         ("CPU to get a pod", "µs", read(16_000, 16, &one, JSON).await?),
         ("CPU to list 2,000 pods as JSON", "ms", read(32, 2, &all, JSON).await? / 1e3),
-        ("CPU to list them as protobuf", "ms", read(64, 2, &all, PROTOBUF).await? / 1e3),
-        ("CPU to apply a Deployment", "µs", applies(&plane, &api, 1000).await?),
+        ("CPU to list them as protobuf", "ms", read(128, 2, &all, PROTOBUF).await? / 1e3),
+        ("CPU to apply a Deployment", "µs", applies(&plane, &api, 2000).await?),
         ("CPU for each watch event", "µs", fan_out(&plane, &api, 200, 250).await?),
     ])
 }

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use beside::Figure;
+use clap::builder::RangedU64ValueParser;
 use clap::{Parser, ValueEnum};
 use plane::Side;
 
@@ -24,7 +25,7 @@ struct Options {
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..))]
     runs: u16,
     /// The sizes of a large cluster [default: 15000,150000, and 15000 for churn]
-    #[arg(long, value_delimiter = ',')]
+    #[arg(long, value_delimiter = ',', value_parser = RangedU64ValueParser::<usize>::new().range(300..))]
     pods: Vec<usize>,
     /// How long churn lasts
     #[arg(long, default_value_t = 60)]

@@ -55,7 +55,7 @@ impl Plane {
         let program = std::env::var("CORACLE").unwrap_or(env!("CARGO_BIN_EXE_coracle").into());
         let files = "--data-dir=data --kubeconfig=kubeconfig --token-auth-file=tokens.csv";
         self.spawn(&program, &format!("up --listen=127.0.0.1:{} {files} {flags}", self.port))?;
-        let config = until(Duration::from_millis(1), async || Ok(Kubeconfig::read_from(&kubeconfig)?)).await?;
+        let config = self.once_up(async || Ok(Kubeconfig::read_from(&kubeconfig)?)).await?;
         let authority = config.clusters.into_iter().find_map(|named| named.cluster?.certificate_authority_data);
         self.authority = STANDARD.decode(authority.context("the kubeconfig has no authority")?)?;
         self.await_path("/readyz").await?;
@@ -121,7 +121,15 @@ impl Plane {
     }
 
     async fn await_path(&self, path: &str) -> Result<()> {
-        until(Duration::from_millis(5), async || self.connect().await?.open(path, "*/*").await.map(drop)).await
+        self.once_up(async || self.connect().await?.open(path, "*/*").await.map(drop)).await
+    }
+
+    /// Gives up, with the servers' log, as soon as one of them has ended.
+    async fn once_up<T>(&self, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+        let unless_ended = async || if self.mebibytes().is_ok() { attempt().await.map(Some) } else { Ok(None) };
+        let log = || fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
+        let found = until(Duration::from_millis(2), unless_ended).await?;
+        found.with_context(|| format!("a server has ended:\n{}", log()))
     }
 
     pub(crate) async fn connect(&self) -> Result<Api> {

@@ -21,7 +21,7 @@ pub fn parse(text: &[u8]) -> Result<Value, ParseError> {
 
 /// Also notes each repeated key, of which the last stays.
 pub fn parse_noting(text: &[u8], oddities: &mut Oddities) -> Result<Value, ParseError> {
-    // Go replaces bytes that are not UTF-8, so upstream accepts them.
+    // Go replaces bytes that are not UTF-8, so upstream accepts them. The strict check is the quicker.
     let text = str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Into::into);
     let mut reader = serde_json::Deserializer::from_str(&text);
     reader.disable_recursion_limit();

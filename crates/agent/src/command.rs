@@ -101,8 +101,6 @@ pub(crate) enum Command {
     Setup(setup::Setup),
     /// Serve these operations as MCP tools
     Mcp(mcp::Options),
-    /// Print a shell's completion script
-    Completion { shell: clap_complete::Shell },
 }
 
 #[derive(clap::Subcommand)]

@@ -44,7 +44,6 @@ pub fn main(words: impl Iterator<Item = OsString>) -> ExitCode {
             Ok(()) => (String::new(), 0),
             Err(error) => failure(flags, Caller::Shell, &error),
         },
-        Ok(Line { command: Some(Command::Completion { shell }), .. }) => (completion(shell), 0),
         Ok(line) => perform(line, Caller::Shell),
         Err(help) if matches!(help.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) => (help.to_string(), 0),
         Err(mistake) => {
@@ -102,10 +101,4 @@ fn misuse(mistake: &clap::Error, words: &[impl AsRef<std::ffi::OsStr>]) -> Error
         _ => complaint.filter(|line| !line.is_empty() && !line.starts_with("tip: to pass")).join(" "),
     };
     usage(complaint.trim_start_matches("error: ")).fixed_by(["help"].into_iter().chain(names.flatten()).join(" "))
-}
-
-fn completion(shell: clap_complete::Shell) -> String {
-    let (mut root, mut script) = (clap::Command::new("coracle").subcommand(Line::grammar().name("agent")), Vec::new());
-    clap_complete::generate(shell, &mut root, "coracle", &mut script);
-    String::from_utf8_lossy(&script).into_owned()
 }

@@ -31,6 +31,7 @@ pub(crate) enum Command {
     },
     /// Remove one fault, or all
     Clear {
+        /// As `fault list` shows it [default: all]
         id: Option<u64>,
         #[command(flatten)]
         cluster: Whereabouts,

@@ -12,7 +12,13 @@ fn grammar() -> clap::Command {
     let with_its_words = |stand_in: clap::Command| {
         coracle_agent::grammar().name("agent").about(stand_in.get_about().cloned().unwrap_or_default())
     };
-    Command::command().mut_subcommand("agent", with_its_words)
+    // Made anew, since completions would offer hidden commands too.
+    let whole = Command::command().mut_subcommand("agent", with_its_words);
+    clap::Command::new("coracle")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(whole.get_about().cloned().unwrap_or_default())
+        .subcommand_required(true)
+        .subcommands(whole.get_subcommands().filter(|command| !command.is_hide_set()).cloned())
 }
 
 pub(crate) fn print_completion(shell: Shell) -> Result<()> {

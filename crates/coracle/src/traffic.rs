@@ -10,6 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 const WANTED_FILES: u64 = 1 << 17;
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "Fairness and audit")]
 pub(crate) struct Traffic {
     /// Queue and refuse requests as FlowSchemas and priority levels say
     #[arg(long, value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]

@@ -19,6 +19,7 @@ use crate::loose::{Loose, object, slot};
 use crate::plan::{Proposal, Step};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
+const LONGEST_LOGIN: Duration = Duration::from_hours(365 * 24);
 
 #[derive(clap::Args)]
 pub(crate) struct Subjects {
@@ -131,7 +132,7 @@ pub(crate) struct AddProfile {
     /// Where it may do that [default: the present namespace]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     namespaces: Vec<String>,
-    /// How long its token lasts
+    /// How long its token lasts, from 10m to 365d
     #[arg(long, default_value = "7d", value_parser = coracle_client::duration::positive)]
     duration: Duration,
     /// Make no ServiceAccount, and only write a profile for the present login, which nothing but this tool holds to it
@@ -170,6 +171,9 @@ impl AddProfile {
 
     /// A ServiceAccount that RBAC holds to the same grants, and a profile that logs in as it.
     pub(crate) async fn propose(&self, link: &Link<'_>) -> Result<Proposal> {
+        if self.duration > LONGEST_LOGIN {
+            return Err(usage("a profile's token lasts at most 365d"));
+        }
         let mut profile = self.profile()?;
         if profile.namespaces.is_empty() {
             profile.namespaces.push(link.namespace.clone());
@@ -194,7 +198,7 @@ impl AddProfile {
             steps.push(new_object(link, &format!("rolebindings.{RBAC}"), &name, placed(namespace, binding)).await?);
         }
         let grants = Access { grants: profile.allow.clone(), ..Access::default() }.mode();
-        let risks = vec![format!("the profile {} is added, with the grants: {grants}", self.name)];
+        let risks = vec![format!("the profile {} would be added, with the grants: {grants}", self.name)];
         let file = disk::config()?.join(format!("{}.kubeconfig", self.name));
         profile.kubeconfig = Some(file.clone());
         let action = token::action(self.duration, &[], file, Some((self.name.clone(), profile)))?;

@@ -170,7 +170,12 @@ pub(crate) fn is_unhealthy(object: &Map) -> bool {
 }
 
 pub(crate) fn age(object: &Map) -> String {
-    coracle_kinds::table::age(*object.meta().creation_timestamp(), wall_time())
+    time_since(*object.meta().creation_timestamp())
+}
+
+/// The cluster's clock may be ahead of ours.
+pub(crate) fn time_since(time: Option<jiff::Timestamp>) -> String {
+    coracle_kinds::table::age(time, wall_time().max(time.unwrap_or_default()))
 }
 
 /// `app=web tier=front`.

@@ -99,7 +99,7 @@ pub(crate) fn folded(events: &[Map], shows_namespace: bool, shows_subject: bool)
             .map(|event| event.int("count").max(event.int("series.count")).max(1))
             .fold(0, i64::saturating_add);
         record! {
-            "age": coracle_kinds::table::age(newest(&group), wall_time()),
+            "age": super::columns::time_since(newest(&group)),
             "type": group[0].text("type"),
             "namespace": shows_namespace.then_some(namespace),
             "object": shows_subject.then(|| subjects[0].clone() + &others),

@@ -18,6 +18,7 @@ const ROUTE: &str = "/coracle/v1/snapshot";
 pub(crate) enum Command {
     /// Write all of a cluster's objects to a file. It may be any Kubernetes cluster
     Save {
+        /// Where to write it
         file: PathBuf,
         /// Also copy the values of Secrets from a cluster that is not coracle's. Coracle's own are always saved whole
         #[arg(long)]
@@ -27,6 +28,7 @@ pub(crate) enum Command {
     },
     /// Put a snapshot in the place of all that a running coracle has
     Restore {
+        /// What `snapshot save` wrote
         file: PathBuf,
         #[command(flatten)]
         cluster: Whereabouts,

@@ -12,6 +12,7 @@ fn bash_completes_a_command_and_the_agents_flags() {
         home.run("bash", "try")
     };
     assert_eq!(complete("coracle sna"), "snapshot\n");
+    assert_eq!(complete("coracle cl"), "clock\n");
     assert_eq!(complete("coracle agent confirm --dig"), "--digest\n");
 }
 
@@ -22,5 +23,5 @@ fn each_command_that_is_not_hidden_has_a_page() {
     let page = |name: &str| std::fs::read_to_string(home.path(&format!("man/{name}.1")));
     assert!(page("coracle-up").unwrap().contains(r"\-\-data\-dir"));
     assert!(page("coracle-agent-confirm").unwrap().contains(r"\-\-digest"));
-    assert!(page("coracle-janitor").is_err());
+    assert!(page("coracle-clean-up-after-run").is_err());
 }

@@ -144,3 +144,11 @@ fn an_error_has_a_code_and_a_command_that_leads_on() {
         [&json!("API_UNAVAILABLE"), &json!(503), &json!(true)]
     );
 }
+
+#[test]
+fn what_is_newer_than_our_own_clock_has_no_age_yet() {
+    let desk = Desk::new(&[]);
+    desk.advance("3h");
+    desk.change("create configmap late");
+    assert_eq!(column(&desk.json("get configmaps --field-selector metadata.name=late")["configmaps"], "age"), ["0s"]);
+}

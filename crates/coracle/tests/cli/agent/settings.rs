@@ -48,6 +48,7 @@ fn flags_and_the_environment_can_only_narrow_a_profile() {
 #[test]
 fn a_new_profile_logs_in_as_an_account_that_rbac_holds_to_its_grants() {
     let mut desk = Desk::new(&[]);
+    assert_says(desk.failure("profile add shop --duration 366d"), &["at most 365d"]);
     assert_says(&desk.change("profile add shop --grant write")["risks"], &["with the grants: write"]);
     desk.grants = None;
     assert_eq!(desk.json("auth whoami")["user"], "system:serviceaccount:default:coracle-agent-shop");
@@ -131,6 +132,5 @@ fn setup_adds_once_repairs_and_removes_and_keeps_what_was_there() {
     );
     desk.text("setup skill --remove");
     assert!(!desk.home.path(".claude/skills/coracle-agent/SKILL.md").exists());
-    assert_says(desk.text("completion bash"), &["port-forward"]);
     assert_says(desk.text("help scale"), &["--replicas", "Examples:"]);
 }

@@ -2,6 +2,7 @@
 
 mod dist;
 mod initial;
+mod order;
 mod schema;
 mod shell;
 mod system_packages;
@@ -31,6 +32,8 @@ enum Task {
     },
     /// Build an archive with the binary, completions, manual pages and licences
     Dist,
+    /// Regenerate crates/coracle/order.ld. It needs valgrind and nm
+    Order(order::Options),
     /// Regenerate crates/api/schema.txt from a Kubernetes release
     Schema(schema::Options),
     /// Regenerate the table of objects that a new cluster starts with
@@ -55,6 +58,7 @@ fn main() -> Result<()> {
         }
         Task::Dist => dist::build(),
         Task::Initial(options) => initial::run(&options),
+        Task::Order(options) => order::write(&options),
         Task::Schema(options) => schema::run(&options),
     }
 }

@@ -30,9 +30,17 @@ impl FieldSet {
         }
         out.extend_from_slice(if is_member { br#"{".":{},"# } else { b"{" });
         for node in self.nodes() {
-            key.clear();
-            print_step(&node.step, key);
-            json::write_utf8(key, out);
+            if let Step::Field(name) = &node.step {
+                // Written in place: the colon takes the place of the name's opening quote.
+                out.extend_from_slice(b"\"f");
+                let colon = out.len();
+                json::write_text(name, out);
+                out[colon] = b':';
+            } else {
+                key.clear();
+                print_step(&node.step, key);
+                json::write_utf8(key, out);
+            }
             out.push(b':');
             node.below.print_level(node.is_member, key, out);
             out.push(b',');

@@ -19,11 +19,13 @@ fn claim_under(shape: Shape<'_>, value: &Value, reach: Reach) -> Result<FieldSet
     match (shape, value) {
         (Shape::Record(_) | Shape::Map(_), Value::Map(map)) => {
             for (key, value) in map.iter() {
-                let Some((inner, reach)) = shape.under(key).zip(reach.field(key)) else { continue };
+                let declared = shape.declared(key);
+                let inner = declared.or_else(|| shape.undeclared());
+                let Some((inner, reach)) = inner.zip(reach.field(key)) else { continue };
                 // An empty list claims nothing, though an empty map does.
                 let is_leaf = inner.is_leaf_for(value) || value.is_null() || value.as_map().is_some_and(Map::is_empty);
                 let below = claim_under(inner, value, reach)?;
-                claimed.push(|| Step::Field(key.clone()), is_leaf || !shape.declares(key), below);
+                claimed.push(|| Step::Field(key.clone()), is_leaf || declared.is_none(), below);
             }
         }
         (Shape::List(list), Value::List(items)) => {

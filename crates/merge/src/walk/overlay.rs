@@ -1,10 +1,13 @@
 //! Lays a configuration over the live object. Both are in their JSON form.
+//!
+//! What does not change is shared with the live object, so that later walks pass over it.
 
 use std::collections::BTreeMap;
 
 use coracle_object::schema::{ListSchema, Record};
 use coracle_object::{Map, Value};
 use itertools::EitherOrBoth::{Both, Left, Right};
+use itertools::Itertools;
 
 use super::shape::{Keyless, Shape, step_to};
 use super::{Form, paired};
@@ -21,18 +24,45 @@ fn overlay_value(shape: Option<Shape<'_>>, live: &Value, config: &Value) -> Resu
             overlay_map(shape, live, config.as_map().unwrap_or(Map::empty()))?.into()
         }
         (Some(Shape::List(list)), Value::List(live)) if !live.is_empty() => {
-            overlay_list(list, live, config.as_list().unwrap_or_default())?.into()
+            let merged = overlay_list(list, live, config.as_list().unwrap_or_default())?;
+            let is_kept = merged.len() == live.len() && merged.iter().zip(live.iter()).all(|(a, b)| is_shared(a, b));
+            if is_kept { live.clone().into() } else { merged.into() }
         }
+        _ if live == config => live.clone(),
         _ => config.clone(),
     })
 }
 
 fn overlay_map(shape: Shape<'_>, live: &Map, config: &Map) -> Result<Map, Keyless> {
-    let entries = paired(live, config).map(|(key, pair)| match pair {
-        Left(only) | Right(only) => Ok((key.clone(), only.clone())),
-        Both(live, config) => Ok((key.clone(), overlay_value(shape.under(key), live, config)?)),
-    });
-    entries.collect()
+    let mut changed = Vec::new();
+    for (key, pair) in paired(live, config) {
+        match pair {
+            Left(_) => {}
+            Right(added) => changed.push((key, added.clone())),
+            Both(live, config) if is_shared(live, config) => {}
+            Both(live, config) => {
+                let value = overlay_value(shape.under(key), live, config)?;
+                changed.extend((!is_shared(live, &value)).then_some((key, value)));
+            }
+        }
+    }
+    if changed.is_empty() {
+        return Ok(live.clone());
+    }
+    let entries = live.iter().merge_join_by(changed, |live, changed| live.0.cmp(changed.0));
+    Ok(entries
+        .map(|pair| pair.map_left(|(key, value)| (key, value.clone())).into_right())
+        .map(|(key, value)| (key.clone(), value))
+        .collect())
+}
+
+/// Whether they are equal without looking inside.
+fn is_shared(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Map(a), Value::Map(b)) => a.is(b),
+        (Value::List(a), Value::List(b)) => a.is(b),
+        _ => std::mem::discriminant(a) == std::mem::discriminant(b) && a == b,
+    }
 }
 
 /// The configuration's items keep their order, and so do the other live ones. They are interleaved by going down the
@@ -44,15 +74,15 @@ fn overlay_list(list: &ListSchema, live: &[Value], config: &[Value]) -> Result<V
     let live: Vec<(&Value, Option<usize>)> =
         live.iter().map(|item| Ok((item, places.get(&step(item)?).copied()))).collect::<Result<_, _>>()?;
 
-    let (mut applied, mut is_shared) = (config.to_vec(), vec![false; config.len()]);
+    let (mut applied, mut is_live) = (config.to_vec(), vec![false; config.len()]);
     for (item, at) in live.iter().filter_map(|(item, at)| Some((item, (*at)?))) {
         // Live items that repeat a key are all replaced.
-        let is_repeat = std::mem::replace(&mut is_shared[at], true);
+        let is_repeat = std::mem::replace(&mut is_live[at], true);
         let shape = Some(Shape::of(&list.items)).filter(|_| !is_repeat);
         applied[at] = overlay_value(shape, item, &config[at])?;
     }
 
-    let mut shared = (0..config.len()).filter(|at| is_shared[*at]).peekable();
+    let mut shared = (0..config.len()).filter(|at| is_live[*at]).peekable();
     let (mut applied, mut merged) = (applied.into_iter(), Vec::with_capacity(live.len()));
     for (item, at) in live {
         match at {

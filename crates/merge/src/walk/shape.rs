@@ -41,8 +41,17 @@ impl<'a> Shape<'a> {
 
     /// The shape under `key`, if a record or a map may have that key.
     pub(super) fn under(self, key: &str) -> Option<Self> {
+        self.declared(key).or_else(|| self.undeclared())
+    }
+
+    pub(super) fn declared(self, key: &str) -> Option<Self> {
+        if let Self::Record(record) = self { record.field(key).map(Self::of_field) } else { None }
+    }
+
+    /// The shape under every key that is not one of a fixed set.
+    pub(super) fn undeclared(self) -> Option<Self> {
         match self {
-            Self::Record(record) => record.field(key).map(Self::of_field).or(record.others.as_ref().map(Self::of)),
+            Self::Record(record) => record.others.as_ref().map(Self::of),
             Self::Map(values) => Some(Self::of(values)),
             Self::Leaf(_) | Self::List(_) => None,
         }
@@ -61,7 +70,7 @@ impl<'a> Shape<'a> {
     /// Whether `key` is one of a fixed set. Owning what is under such a key counts as owning it, which is not so of
     /// a map's keys or a list's items.
     pub(super) fn declares(self, key: &str) -> bool {
-        matches!(self, Self::Record(record) if record.field(key).is_some())
+        self.declared(key).is_some()
     }
 }
 

@@ -27,7 +27,7 @@ pub fn transcode(
             write_text(api_version, out);
         }
     }
-    Transcoder { out, depth: 1, found: Vec::with_capacity(192) }.members(message, record, &record.layout)?;
+    Transcoder { out, depth: 1 }.members(message, record, &record.layout)?;
     enclose(start, *b"{}", out);
     Ok(())
 }
@@ -35,41 +35,37 @@ pub fn transcode(
 struct Transcoder<'a> {
     out: &'a mut Vec<u8>,
     depth: usize,
-    /// For each member of each message that is open, the bytes that hold it. JSON's order is not protobuf's.
-    found: Vec<(u32, u32)>,
 }
 
 impl Transcoder<'_> {
     fn members(&mut self, message: &[u8], record: &Record, layout: &Layout) -> Result<(), DecodeError> {
-        let base = self.found.len();
-        self.found.resize(base + layout.members.len(), (0, 0));
-        let (mut reader, mut present) = (Reader::new(message), 0_u64);
+        // JSON's order is not protobuf's, so first find where each member begins.
+        let (mut reader, mut present, mut starts) = (Reader::new(message), 0_u64, [0_u32; 64]);
         while !reader.is_done() {
             let start = message.len() - reader.remaining();
             let (number, datum) = reader.field()?;
-            let Some(index) = layout.index_of(number).filter(|index| !layout.omits(*index, datum)) else { continue };
-            let span = &mut self.found[base + index];
-            if present >> index & 1 == 0 {
-                (span.0, present) = (start as u32, present | 1 << index);
+            if let Some(index) = layout.index_of(number).filter(|index| !layout.omits(*index, datum))
+                && present >> index & 1 == 0
+            {
+                (starts[index % 64], present) = (start as u32, present | 1 << index);
             }
-            span.1 = (message.len() - reader.remaining()) as u32;
         }
         let mut pending = present | layout.printed_when_absent;
         while pending != 0 {
             let index = pending.trailing_zeros() as usize;
             pending &= pending - 1;
-            let (member, (start, end)) = (&layout.members[index], self.found[base + index]);
-            let occurrences = Reader::new(&message[start as usize..end as usize]);
+            let member = &layout.members[index];
+            let rest = Reader::new(if present >> index & 1 == 1 { &message[starts[index] as usize..] } else { &[] });
             match member.content {
-                Content::Field(at) => self.field(member.label, &record.fields[usize::from(at)], occurrences)?,
+                Content::Field(at) => self.field(member.label, &record.fields[usize::from(at)], rest)?,
                 Content::Objects(at, type_meta) => {
                     self.out.extend_from_slice(member.label.as_bytes());
-                    self.objects(occurrences, &record.fields[usize::from(at)].schema, *type_meta)?;
+                    self.objects(rest, &record.fields[usize::from(at)].schema, *type_meta)?;
                 }
-                Content::Inline(inner) => self.members(occurrences.last_bytes()?, record, inner)?,
+                Content::Inline(inner) if rest.is_done() => self.members(&[], record, inner)?,
+                Content::Inline(inner) => self.members({ rest }.field()?.1.bytes()?, record, inner)?,
             }
         }
-        self.found.truncate(base);
         Ok(())
     }
 
@@ -107,42 +103,51 @@ impl Transcoder<'_> {
         }
     }
 
-    fn list(&mut self, mut items: Reader<'_>, schema: &Schema) -> Result<(), DecodeError> {
+    fn list(&mut self, items: Reader<'_>, schema: &Schema) -> Result<(), DecodeError> {
         let start = self.out.len();
-        while !items.is_done() {
+        items.each_repeat(|item| {
             self.out.push(b',');
-            self.one(items.field()?.1, schema)?;
-        }
+            self.one(item, schema)
+        })?;
         enclose(start, *b"[]", self.out);
         Ok(())
     }
 
-    fn objects(&mut self, mut items: Reader<'_>, list: &Schema, type_meta: TypeMeta<'_>) -> Result<(), DecodeError> {
+    fn objects(&mut self, items: Reader<'_>, list: &Schema, type_meta: TypeMeta<'_>) -> Result<(), DecodeError> {
         let Schema::List(list) = list else { return Err(DecodeError::WrongType) };
         let Schema::Record(record) = &list.items else { return Err(DecodeError::WrongType) };
         let start = self.out.len();
-        while !items.is_done() {
+        items.each_repeat(|item| {
             self.out.push(b',');
-            transcode(items.field()?.1.bytes()?, record, Some(type_meta), self.out)?;
-        }
+            transcode(item.bytes()?, record, Some(type_meta), self.out)
+        })?;
         enclose(start, *b"[]", self.out);
         Ok(())
     }
 
-    fn map(&mut self, mut entries: Reader<'_>, schema: &Schema) -> Result<(), DecodeError> {
+    fn map(&mut self, entries: Reader<'_>, schema: &Schema) -> Result<(), DecodeError> {
         let start = self.out.len();
-        while !entries.is_done() {
-            let mut entry = Reader::new(entries.field()?.1.bytes()?);
+        entries.each_repeat(|entry| {
+            let mut entry = Reader::new(entry.bytes()?);
             self.out.push(b',');
             write_utf8(entry.field()?.1.bytes()?, self.out);
             self.out.push(b':');
-            self.one(entry.field()?.1, schema)?;
-        }
+            self.one(entry.field()?.1, schema)
+        })?;
         enclose(start, *b"{}", self.out);
         Ok(())
     }
 
+    /// Most values are text, which is spared a call.
+    #[inline(always)]
     fn one(&mut self, datum: Datum<'_>, schema: &Schema) -> Result<(), DecodeError> {
+        match schema {
+            Schema::Text => datum.bytes().map(|text| write_utf8(text, self.out)),
+            _ => self.any(datum, schema),
+        }
+    }
+
+    fn any(&mut self, datum: Datum<'_>, schema: &Schema) -> Result<(), DecodeError> {
         match schema {
             Schema::Text => write_utf8(datum.bytes()?, self.out),
             Schema::Bool => write_bool(datum.varint()? != 0, self.out),

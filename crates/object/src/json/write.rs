@@ -82,15 +82,23 @@ const MAY_NEED_ESCAPE: [bool; 256] = {
 
 /// `text` must be UTF-8.
 #[inline]
-pub fn write_utf8(mut text: &[u8], out: &mut Vec<u8>) {
-    out.reserve(text.len() + 2);
+pub fn write_utf8(text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
+    // A pass with no branch for each byte clears most text.
+    if text.iter().fold(false, |any, byte| any | MAY_NEED_ESCAPE[usize::from(*byte)]) {
+        write_escaped(text, out);
+    } else {
+        out.extend_from_slice(text);
+    }
+    out.push(b'"');
+}
+
+fn write_escaped(mut text: &[u8], out: &mut Vec<u8>) {
     while let Some(at) = text.iter().position(|byte| MAY_NEED_ESCAPE[usize::from(*byte)]) {
         out.extend_from_slice(&text[..at]);
         text = write_escape(&text[at..], out);
     }
     out.extend_from_slice(text);
-    out.push(b'"');
 }
 
 /// Writes the first character of `text` and returns the rest.

@@ -86,6 +86,15 @@ impl<'a> Reader<'a> {
     /// The next field's number and content.
     #[inline(always)]
     pub fn field(&mut self) -> Result<(u32, Datum<'a>), DecodeError> {
+        // Nearly every field has a tag of one byte, and a value or a length of one more.
+        if let [tag @ 8..0x80, small @ ..0x80, rest @ ..] = self.0
+            && tag & 5 == 0
+        {
+            self.0 = rest;
+            let small = u64::from(*small);
+            let datum = if tag & 2 == 0 { Datum::Varint(small) } else { Datum::Bytes(self.take(small)?) };
+            return Ok((u32::from(tag >> 3), datum));
+        }
         let tag = self.varint()?;
         let datum = match tag & 7 {
             0 => Datum::Varint(self.varint()?),
@@ -102,6 +111,22 @@ impl<'a> Reader<'a> {
             .filter(|number| *number > 0)
             .map(|number| (number, datum))
             .ok_or(DecodeError::WrongType)
+    }
+
+    /// Visits the next field, and those of the same number that follow it.
+    #[inline]
+    pub(crate) fn each_repeat(
+        mut self,
+        mut visit: impl FnMut(Datum<'a>) -> Result<(), DecodeError>,
+    ) -> Result<(), DecodeError> {
+        let mut first = None;
+        while !self.is_done()
+            && let (number, datum) = self.field()?
+            && number == *first.get_or_insert(number)
+        {
+            visit(datum)?;
+        }
+        Ok(())
     }
 
     /// The last occurrence of a field, which is the one that counts.

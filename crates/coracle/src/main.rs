@@ -87,6 +87,8 @@ fn main() -> ExitCode {
     if let Some(status) = coracle_node::run_if_disguised() {
         return status;
     }
+    // For kube and tonic, which take the process's own.
+    let _ = coracle_identity::tls_provider().install_default();
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     // These log failures that they also return, and past the agent's redactor.
     let silenced = ["kube_client", "rmcp"].map(|library| (library, LevelFilter::OFF));

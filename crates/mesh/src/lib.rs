@@ -80,8 +80,3 @@ impl fmt::Debug for Mesh {
         f.debug_struct("Mesh").finish_non_exhaustive()
     }
 }
-
-#[expect(deprecated, reason = "it lacks post-quantum key exchange; ARCHITECTURE.md says why it is chosen")]
-fn tls_provider() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
-}

@@ -49,7 +49,8 @@ impl Connection {
     pub async fn open(address: SocketAddr, root: &str, token: Option<&str>) -> std::io::Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(root.as_bytes()).unwrap()).unwrap();
-        let config = ClientConfig::builder_with_provider(crate::tls_provider()).with_safe_default_protocol_versions();
+        let config = ClientConfig::builder_with_provider(coracle_identity::tls_provider().into())
+            .with_safe_default_protocol_versions();
         let mut config = config.unwrap().with_root_certificates(roots).with_no_client_auth();
         config.alpn_protocols = vec![b"h2".into()];
         let socket = TcpStream::connect(address).await?;

@@ -98,8 +98,7 @@ impl Client {
     }
 
     fn tls(&self, peer: &Peer, manner: Manner) -> Result<ClientConfig, CallError> {
-        #[expect(deprecated, reason = "it lacks post-quantum key exchange; ARCHITECTURE.md says why it is chosen")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(coracle_identity::tls_provider());
         let trusted = match &peer.trust {
             Trust::System => {
                 Some(self.system_roots.get_or_init(|| rustls_native_certs::load_native_certs().certs.into()).clone())

@@ -22,8 +22,7 @@ pub(crate) struct Verifier {
 
 /// For a client of another protocol. Without authorities it trusts the system's.
 pub fn verifier(authorities: Option<Vec<CertificateDer<'static>>>) -> Arc<dyn ServerCertVerifier> {
-    #[expect(deprecated, reason = "as in `pool.rs`")]
-    let algorithms = rustls::crypto::ring::default_provider().signature_verification_algorithms;
+    let algorithms = coracle_identity::tls_provider().signature_verification_algorithms;
     let trusted = authorities.unwrap_or_else(|| rustls_native_certs::load_native_certs().certs);
     Arc::new(Verifier { trusted: Some(trusted.into()), algorithms })
 }
@@ -114,8 +113,7 @@ mod tests {
     }
 
     fn accepts(bundle: &Made, server: &Made, name: &str) -> bool {
-        #[expect(deprecated, reason = "as in `pool.rs`")]
-        let algorithms = rustls::crypto::ring::default_provider().signature_verification_algorithms;
+        let algorithms = coracle_identity::tls_provider().signature_verification_algorithms;
         let pem = format!("a remark\r\n{}", bundle.0.pem().replace('\n', "\r\n"));
         let verifier = Verifier { trusted: Some(read_bundle(pem.as_bytes()).unwrap()), algorithms };
         verifier.verify_server_cert(server.0.der(), &[], &name.try_into().unwrap(), &[], UnixTime::now()).is_ok()

@@ -102,7 +102,7 @@ async fn converse(
 ) -> Option<()> {
     socket.set_nodelay(true).and_then(|()| SockRef::from(&socket).set_tcp_keepalive(&KEEPALIVE)).ok()?;
     let (local_address, remote_address) = (socket.local_addr().ok()?, socket.peer_addr().ok()?.ip());
-    let stream = timeout(HANDSHAKE_TIME, server.tls.acceptor.accept(socket)).await.ok()?.ok()?;
+    let stream = timeout(HANDSHAKE_TIME, server.tls.accept(socket)).await.ok()?.ok()?;
     let session = stream.get_ref().1;
     let is_http2 = session.alpn_protocol() == Some(b"h2");
     let peer = Arc::new(Peer::new(&server.tls, session.peer_certificates(), local_address, remote_address));

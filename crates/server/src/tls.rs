@@ -1,19 +1,27 @@
 use std::sync::Arc;
 
+use coracle_identity::tls_provider;
 use parking_lot::RwLock;
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::server::{Acceptor, ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
-use rustls::{DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme};
-use tokio_rustls::TlsAcceptor;
+use rustls::{DigitallySignedStruct, DistinguishedName, NamedGroup, RootCertStore, ServerConfig, SignatureScheme};
+use tokio::net::TcpStream;
+use tokio_rustls::LazyConfigAcceptor;
+use tokio_rustls::server::TlsStream;
 
 use crate::FrontProxy;
 
+const USUAL_GROUPS: [NamedGroup; 2] = [NamedGroup::X25519, NamedGroup::secp256r1];
+
 pub struct Tls {
-    pub(crate) acceptor: TlsAcceptor,
+    /// Without P-384. Wherever both sides have that, rustls asks for it, at the cost of a round trip and 2 ms of CPU.
+    usual: Arc<ServerConfig>,
+    /// For a client that has nothing else.
+    with_p384: Arc<ServerConfig>,
     pub(crate) clients: Arc<dyn ClientCertVerifier>,
     pub(crate) front_proxy: Option<(FrontProxy, Arc<dyn ClientCertVerifier>)>,
 }
@@ -43,17 +51,30 @@ impl Tls {
         }
         // A client offers only a certificate whose authority the handshake names.
         let of_all = verifier(&[&client_authorities, of_proxy].concat())?;
-        let mut config = ServerConfig::builder_with_provider(provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(Arc::new(JudgedLater(of_all)))
-            .with_cert_resolver(serving);
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        let config = |provider: CryptoProvider| {
+            let mut config = ServerConfig::builder_with_provider(provider.into())
+                .with_safe_default_protocol_versions()?
+                .with_client_cert_verifier(Arc::new(JudgedLater(of_all.clone())))
+                .with_cert_resolver(serving.clone());
+            config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+            Ok::<_, rustls::Error>(Arc::new(config))
+        };
+        let mut usual = tls_provider();
+        usual.kx_groups.retain(|group| USUAL_GROUPS.contains(&group.name()));
         let front_proxy = front_proxy.map(|proxy| verifier(&proxy.authorities).map(|issuers| (proxy, issuers)));
         Ok(Self {
-            acceptor: Arc::new(config).into(),
+            usual: config(usual)?,
+            with_p384: config(tls_provider())?,
             clients: verifier(&client_authorities)?,
             front_proxy: front_proxy.transpose()?,
         })
+    }
+
+    pub(crate) async fn accept(&self, socket: TcpStream) -> std::io::Result<TlsStream<TcpStream>> {
+        let handshake = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
+        let offered = handshake.client_hello().named_groups().unwrap_or_default();
+        let is_usual = offered.iter().any(|group| USUAL_GROUPS.contains(group));
+        handshake.into_stream(Arc::clone(if is_usual { &self.usual } else { &self.with_p384 })).await
     }
 
     pub(crate) fn front_proxy(&self) -> Option<&FrontProxy> {
@@ -61,15 +82,10 @@ impl Tls {
     }
 }
 
-#[expect(deprecated, reason = "it lacks post-quantum key exchange; ARCHITECTURE.md says why it is chosen")]
-fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
 fn verifier(authorities: &[CertificateDer<'static>]) -> Result<Arc<dyn ClientCertVerifier>, TlsError> {
     let mut roots = RootCertStore::empty();
     authorities.iter().try_for_each(|authority| roots.add(authority.clone()))?;
-    Ok(WebPkiClientVerifier::builder_with_provider(roots.into(), provider().into()).build()?)
+    Ok(WebPkiClientVerifier::builder_with_provider(roots.into(), tls_provider().into()).build()?)
 }
 
 /// What the server shows in a handshake. Connections that are open outlast its replacement.
@@ -78,7 +94,7 @@ pub struct ServingCertificate(RwLock<Arc<CertifiedKey>>);
 
 impl ServingCertificate {
     pub fn new(chain: Vec<CertificateDer<'static>>, key: &PrivateKeyDer<'_>) -> Result<Self, TlsError> {
-        Ok(Self(RwLock::new(CertifiedKey::from_der(chain, key.clone_key(), &provider())?.into())))
+        Ok(Self(RwLock::new(CertifiedKey::from_der(chain, key.clone_key(), &tls_provider())?.into())))
     }
 
     pub fn replace(&self, certificate: CertificateDer<'static>, key: &PrivateKeyDer<'_>) -> Result<(), TlsError> {

@@ -9,6 +9,8 @@ use coracle_clock::Clock;
 use coracle_cluster::{Access, Cluster};
 use kube::Client;
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
+use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
+use rustls::crypto::{CryptoProvider, SupportedKxGroup};
 use rustls::pki_types::CertificateDer;
 use serde_json::json;
 
@@ -62,17 +64,32 @@ async fn only_the_front_proxy_is_believed_about_who_is_asking() {
     assert!(bare().access(access).start().await.err().unwrap().to_string().contains("--requestheader-allowed-names"));
 }
 
-async fn serving_certificate(cluster: &Cluster) -> CertificateDer<'static> {
+async fn handshake(cluster: &Cluster, groups: &[&'static dyn SupportedKxGroup]) -> rustls::ClientConnection {
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(config(cluster).await.root_cert.unwrap().into_iter().map(CertificateDer::from));
     #[expect(deprecated, reason = "it is the provider that the server uses")]
-    let builder = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let provider = CryptoProvider { kx_groups: groups.into(), ..rustls::crypto::ring::default_provider() };
+    let builder = rustls::ClientConfig::builder_with_provider(provider.into());
     let config =
         builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
     let socket = tokio::net::TcpStream::connect(cluster.url().trim_start_matches("https://")).await.unwrap();
     let stream =
         tokio_rustls::TlsConnector::from(Arc::new(config)).connect("localhost".try_into().unwrap(), socket).await;
-    stream.unwrap().get_ref().1.peer_certificates().unwrap()[0].clone()
+    stream.unwrap().into_inner().1
+}
+
+async fn serving_certificate(cluster: &Cluster) -> CertificateDer<'static> {
+    handshake(cluster, &[X25519]).await.peer_certificates().unwrap()[0].clone()
+}
+
+#[tokio::test]
+async fn a_client_is_asked_for_p384_only_if_it_has_nothing_else() {
+    let cluster = bare().start().await.unwrap();
+    for groups in [&[X25519, SECP256R1, SECP384R1][..], &[SECP256R1, SECP384R1], &[SECP384R1]] {
+        let session = handshake(&cluster, groups).await;
+        assert_eq!(session.negotiated_key_exchange_group().unwrap().name(), groups[0].name());
+        assert_eq!(session.handshake_kind(), Some(rustls::HandshakeKind::Full));
+    }
 }
 
 #[tokio::test]

@@ -30,8 +30,7 @@ impl Api {
     pub(crate) async fn connect(port: u16, authority: &[u8]) -> Result<Self> {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(authority)?)?;
-        #[expect(deprecated, reason = "it is the provider that coracle has")]
-        let config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        let config = ClientConfig::builder_with_provider(Arc::new(coracle_identity::tls_provider()));
         let mut config =
             config.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
         config.alpn_protocols = vec![b"h2".into()];

@@ -90,7 +90,7 @@ impl Root {
         params.subject_alt_names = CertificateParams::new(SERVER_NAMES.map(String::from))?.subject_alt_names;
         params.subject_alt_names.push(SanType::IpAddress(address.to_canonical()));
         let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone()];
-        let mut config = ServerConfig::builder_with_provider(crate::tls_provider())
+        let mut config = ServerConfig::builder_with_provider(coracle_identity::tls_provider().into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;

@@ -32,7 +32,7 @@ enum Task {
     },
     /// Build an archive with the binary, completions, manual pages and licences
     Dist,
-    /// Regenerate crates/coracle/order.ld. It needs valgrind and nm
+    /// Regenerate crates/coracle/order.ld. It needs valgrind, nm and curl
     Order(order::Options),
     /// Regenerate crates/api/schema.txt from a Kubernetes release
     Schema(schema::Options),

@@ -4,10 +4,15 @@ set -euo pipefail
 binary=$1 folder=$2 session=$3
 export KUBECONFIG=$folder/$session.kubeconfig KUBECACHEDIR=$folder/cache
 
+# A client that is not Go's: OpenSSL, HTTP/1.1 and a static token.
+api() {
+  curl --silent --insecure --noproxy '*' --http1.1 --oauth2-bearer token --header 'Content-Type: application/json' \
+    "$(kubectl config view --output 'jsonpath={..server}')$1" "${@:2}"
+}
+
 idle() {
   kubectl get --raw /readyz
-  DISABLE_HTTP2=1 kubectl --kubeconfig /dev/null --server "$(kubectl config view -o 'jsonpath={..server}')" \
-    --insecure-skip-tls-verify --token token get --raw /api/v1/namespaces/default/serviceaccounts/default
+  api /api/v1/namespaces/default/serviceaccounts/default
   # Long enough for nodes to renew their leases.
   sleep 12
 }
@@ -24,7 +29,12 @@ work() {
   kubectl apply --server-side --force-conflicts -f examples/web.yaml
   kubectl set image deployment/web web=nginx
   kubectl rollout status deployment/web
-  kubectl create -f - <<<'{"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": {"size": 1}}'
+  local thing='{"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": {"size": 1}}'
+  api /apis/example.com/v1/namespaces/shop/things --data "$thing"
+  api /apis/example.com/v1/namespaces/shop/things --data "$thing"
+  api /api/v1/namespaces/shop/pods
+  api '/api/v1/namespaces/shop/pods?watch=true&timeoutSeconds=1'
+  api /openapi/v3
   kubectl get all,things,nodes --output json
   kubectl describe pods
   kubectl delete namespace shop

@@ -1016,6 +1016,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr150drop_in_place$LT$core..r*
 .text._ZN4core3ptr151drop_in_place$LT$alloc..collections..btree..m*
 .text._ZN4core3ptr151drop_in_place$LT$t*
+.text._ZN4core3ptr153drop_in_place$LT$$LP*
 .text._ZN4core3ptr153drop_in_place$LT$s*
 .text._ZN4core3ptr154drop_in_place$LT$cora*
 .text._ZN4core3ptr155drop_in_place$LT$f*
@@ -1055,7 +1056,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr173drop_in_place$LT$i*
 .text._ZN4core3ptr173drop_in_place$LT$t*
 .text._ZN4core3ptr174drop_in_place$LT$$*
-.text._ZN4core3ptr178drop_in_place$LT$alloc..v*
+.text._ZN4core3ptr178drop_in_place$LT$a*
 .text._ZN4core3ptr178drop_in_place$LT$c*
 .text._ZN4core3ptr180drop_in_place$LT$$*
 .text._ZN4core3ptr180drop_in_place$LT$f*
@@ -1087,6 +1088,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr213drop_in_place$LT$$*
 .text._ZN4core3ptr213drop_in_place$LT$f*
 .text._ZN4core3ptr215drop_in_place$LT$f*
+.text._ZN4core3ptr216drop_in_place$LT$s*
 .text._ZN4core3ptr219drop_in_place$LT$$*
 .text._ZN4core3ptr221drop_in_place$LT$a*
 .text._ZN4core3ptr222drop_in_place$LT$t*
@@ -2534,12 +2536,14 @@ SECTIONS { .text.often : {
 )
 /* work */ *(
 .text._RINvNtNtCsgEmfK2I1SDS_4core3fmt5float32float_to_decimal_common_shortestd*
+.text._RNvMs5*
 .text._RNvMsB*
 .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter1*
 .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter21*
 .text._RNvNtNtCsgEmfK2I1SDS_4core3n*
 .text._RNvNtNtNtCsgEmfK2I1SDS_4core7unicode12unicode_data11*
 .text._RNvNtNtNtNtCsgEmfK2I1SDS_4core3num7flt2dec8strategy5grisu19*
+.text._RNvXs0_NtNtCsgEmfK2I1SDS_4core3str7patternNtB5_12CharSearcherNtB5_15ReverseSearcher15next_match_back*
 .text._RNvXs7_NtNtCsg*
 .text._RNvXs8_NtNtCsgEmfK2I1SDS_4core3f*
 .text._RNvXs9*
@@ -2554,6 +2558,7 @@ SECTIONS { .text.often : {
 .text._RNvXsv_NtNtCsgEmfK2I1SDS_4core3str7patternNtB5_11StrSearcherNtB5_8Searcher10next_match*
 .text._RNvXsv_NtNtCsgEmfK2I1SDS_4core3str7patternNtB5_11StrSearcherNtB5_8Searcher4next*
 .text._ZN100_$LT$coracle_s*
+.text._ZN101_$LT$a*
 .text._ZN101_$LT$coracle_r*
 .text._ZN102_$LT$coracle_s*
 .text._ZN102_$LT$futures_util..stream..try_stream..MapOk$LT$St$C$F$GT$$u20$as$u20$futures_core..stream..Stream$GT$9p*
@@ -2573,6 +2578,8 @@ SECTIONS { .text.often : {
 .text._ZN107_$LT$coracle_o*
 .text._ZN108_$LT$coracle_c*
 .text._ZN108_$LT$core..iter..adapters..f*
+.text._ZN109_$LT$regex_automata..util..prefilter..teddy..Teddy$u20$as$u20$regex_automata..util..prefilter..PrefilterI$GT$4*
+.text._ZN109_$LT$regex_automata..util..prefilter..teddy..Teddy$u20$as$u20$regex_automata..util..prefilter..PrefilterI$GT$7*
 .text._ZN10serde_json2de21Deserializer$LT$R$GT$14f*
 .text._ZN10serde_json4read2*
 .text._ZN110_$LT$coracle_kinds..apiregistration..api_service..ApiServices$u20$as$u20$coracle_kinds..strategy..Strategy$GT$8*
@@ -2586,6 +2593,7 @@ SECTIONS { .text.often : {
 .text._ZN116_$LT$a*
 .text._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8*
 .text._ZN117_$LT$coracle_registry..admission..s*
+.text._ZN119_$LT$re*
 .text._ZN11coracle_api10c*
 .text._ZN11coracle_api10networking2v194*
 .text._ZN11coracle_api11json_schema103_$LT$impl$u20$coracle_api..view..View$LT$coracle_api..apiextensions..v1..shape..JSONSchemaProps$GT$$GT$1*
@@ -2644,9 +2652,7 @@ SECTIONS { .text.often : {
 .text._ZN11coracle_cel5rules6review8*
 .text._ZN11coracle_cel5rules8*
 .text._ZN11coracle_cel5shape1*
-.text._ZN11coracle_cel5shape5Shape1*
-.text._ZN11coracle_cel5shape5Shape4*
-.text._ZN11coracle_cel5shape5Shape7*
+.text._ZN11coracle_cel5shape5*
 .text._ZN11coracle_cel5shape6escape8*
 .text._ZN11coracle_cel5shape7*
 .text._ZN11coracle_cel5types4*
@@ -2671,10 +2677,20 @@ SECTIONS { .text.often : {
 .text._ZN11coracle_cel7library9operators9a*
 .text._ZN11coracle_cel7pa*
 .text._ZN11parking_lot10raw_rwlock18RawRwLock$LT$_$GT$16*
+.text._ZN11parking_lot10raw_rwlock18RawRwLock$LT$_$GT$19*
 .text._ZN11parking_lot10raw_rwlock18RawRwLock$LT$_$GT$3*
-.text._ZN11parking_lot9*
 .text._ZN121_$LT$ha*
-.text._ZN12aho_corasick4util8a*
+.text._ZN12aho_corasick3dfa3*
+.text._ZN12aho_corasick3dfa7Builder22*
+.text._ZN12aho_corasick3dfa7Builder24b*
+.text._ZN12aho_corasick3nfa13*
+.text._ZN12aho_corasick4util8*
+.text._ZN12aho_corasick4util9prefilter7Builder5*
+.text._ZN12aho_corasick6packed3*
+.text._ZN12aho_corasick6packed5teddy7builder6x86_6423SlimAVX2$LT$4*
+.text._ZN12aho_corasick6packed5teddy7g*
+.text._ZN12aho_corasick6packed7*
+.text._ZN12aho_corasick6packed9*
 .text._ZN12at*
 .text._ZN12regex_syntax3ast1*
 .text._ZN12regex_syntax3ast3*
@@ -2708,7 +2724,7 @@ SECTIONS { .text.often : {
 .text._ZN12regex_syntax3hir3Hir5*
 .text._ZN12regex_syntax3hir3Hir6*
 .text._ZN12regex_syntax3hir5*
-.text._ZN12regex_syntax3hir7H*
+.text._ZN12regex_syntax3hir7*
 .text._ZN12regex_syntax3hir8interval20IntervalSet$LT$I$GT$12*
 .text._ZN12regex_syntax3hir8interval20IntervalSet$LT$I$GT$16*
 .text._ZN12regex_syntax3hir8interval20IntervalSet$LT$I$GT$3*
@@ -2837,6 +2853,8 @@ SECTIONS { .text.often : {
 .text._ZN13coracle_store6header6Header1*
 .text._ZN13coracle_store7h*
 .text._ZN14coracle_object3map3Map2*
+.text._ZN14coracle_object3url1*
+.text._ZN14coracle_object3url3Url5s*
 .text._ZN14coracle_object4json5*
 .text._ZN14coracle_object4json9*
 .text._ZN14coracle_object5*
@@ -2897,6 +2915,7 @@ SECTIONS { .text.often : {
 .text._ZN14h*
 .text._ZN14regex_automata3nfa8thompson10range_trie9RangeTrie5*
 .text._ZN14regex_automata3nfa8thompson10range_trie9RangeTrie9*
+.text._ZN14regex_automata3nfa8thompson12*
 .text._ZN14regex_automata3nfa8thompson3*
 .text._ZN14regex_automata3nfa8thompson7*
 .text._ZN14regex_automata3nfa8thompson8compiler1*
@@ -2917,6 +2936,9 @@ SECTIONS { .text.often : {
 .text._ZN14regex_automata4util8a*
 .text._ZN14regex_automata4util8captures1*
 .text._ZN14regex_automata4util8captures8Captures3*
+.text._ZN14regex_automata4util9prefilter5*
+.text._ZN14regex_automata4util9prefilter6*
+.text._ZN14regex_automata4util9prefilter9*
 .text._ZN14regex_automata6hybrid3dfa3D*
 .text._ZN14regex_automata6hybrid3dfa4Lazy10*
 .text._ZN14regex_automata6hybrid3dfa4Lazy13*
@@ -3046,12 +3068,12 @@ SECTIONS { .text.often : {
 .text._ZN19coracle_controllers9endpoints8*
 .text._ZN19coracle_controllers9n*
 .text._ZN2h25proto7streams10prioritize10Prioritize11*
-.text._ZN2h25proto7streams10prioritize10Prioritize20*
-.text._ZN2h25proto7streams10prioritize10Prioritize25*
+.text._ZN2h25proto7streams10prioritize10Prioritize2*
 .text._ZN2h25proto7streams4recv4Recv10*
 .text._ZN2h25proto7streams4recv4Recv16*
 .text._ZN2h25proto7streams4recv4Recv25*
 .text._ZN2h25proto7streams4recv4Recv27*
+.text._ZN2h25proto7streams4recv4Recv8*
 .text._ZN2h25proto7streams4recv4Recv9*
 .text._ZN2h25proto7streams4send4Send25*
 .text._ZN2h25proto7streams5sta*
@@ -3062,6 +3084,7 @@ SECTIONS { .text.often : {
 .text._ZN2h25proto9*
 .text._ZN2h25s*
 .text._ZN3std11collections4hash3set2*
+.text._ZN3std2io5error5Error3*
 .text._ZN3std6thread5*
 .text._ZN42*
 .text._ZN45_$LT$T*
@@ -3084,7 +3107,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr106drop_in_place$LT$coracle_registry..admission..s*
 .text._ZN4core3ptr106drop_in_place$LT$coracle_registry..h*
 .text._ZN4core3ptr107drop_in_place$LT$core..c*
-.text._ZN4core3ptr108drop_in_place$LT$alloc..vec..Vec$LT$$*
+.text._ZN4core3ptr108drop_in_place$LT$alloc..v*
 .text._ZN4core3ptr108drop_in_place$LT$cora*
 .text._ZN4core3ptr109drop_in_place$LT$$*
 .text._ZN4core3ptr109drop_in_place$LT$a*
@@ -3112,6 +3135,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr121drop_in_place$LT$$*
 .text._ZN4core3ptr122drop_in_place$LT$$L*
 .text._ZN4core3ptr124drop_in_place$LT$$*
+.text._ZN4core3ptr124drop_in_place$LT$a*
 .text._ZN4core3ptr1263*
 .text._ZN4core3ptr128drop_in_place$LT$alloc..vec..Vec$LT$$*
 .text._ZN4core3ptr128drop_in_place$LT$coracle_s*
@@ -3140,8 +3164,8 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr147drop_in_place$LT$alloc..v*
 .text._ZN4core3ptr151drop_in_place$LT$$*
 .text._ZN4core3ptr151drop_in_place$LT$a*
-.text._ZN4core3ptr153drop_in_place$LT$$LP*
 .text._ZN4core3ptr153drop_in_place$LT$f*
+.text._ZN4core3ptr153drop_in_place$LT$h*
 .text._ZN4core3ptr156drop_in_place$LT$$L*
 .text._ZN4core3ptr161drop_in_place$LT$core..i*
 .text._ZN4core3ptr162*
@@ -3150,7 +3174,6 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr172drop_in_place$LT$c*
 .text._ZN4core3ptr175drop_in_place$LT$t*
 .text._ZN4core3ptr176drop_in_place$LT$$LT$c*
-.text._ZN4core3ptr178drop_in_place$LT$a*
 .text._ZN4core3ptr178drop_in_place$LT$tokio..f*
 .text._ZN4core3ptr180drop_in_place$LT$i*
 .text._ZN4core3ptr182drop_in_place$LT$$*
@@ -3164,11 +3187,11 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr211drop_in_place$LT$t*
 .text._ZN4core3ptr214drop_in_place$LT$c*
 .text._ZN4core3ptr216drop_in_place$LT$$LP$a*
-.text._ZN4core3ptr216drop_in_place$LT$s*
 .text._ZN4core3ptr217drop_in_place$LT$a*
 .text._ZN4core3ptr222drop_in_place$LT$a*
 .text._ZN4core3ptr228drop_in_place$LT$coracle_registry..custom..conversion..$LT$impl$u20$coracle_registry..Registry$GT$..present$LT$$*
 .text._ZN4core3ptr236drop_in_place$LT$a*
+.text._ZN4core3ptr238drop_in_place$LT$a*
 .text._ZN4core3ptr242drop_in_place$LT$core*
 .text._ZN4core3ptr242drop_in_place$LT$s*
 .text._ZN4core3ptr252drop_in_place$LT$c*
@@ -3193,6 +3216,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr37drop_in_place$LT$h2*
 .text._ZN4core3ptr385*
 .text._ZN4core3ptr437*
+.text._ZN4core3ptr43drop_in_place$LT$a*
 .text._ZN4core3ptr43drop_in_place$LT$r*
 .text._ZN4core3ptr44drop_in_place$LT$coracle_c*
 .text._ZN4core3ptr44drop_in_place$LT$j*
@@ -3228,9 +3252,11 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr54drop_in_place$LT$coracle_scheduler..b*
 .text._ZN4core3ptr558*
 .text._ZN4core3ptr55drop_in_place$LT$$u5b$coracle_c*
+.text._ZN4core3ptr55drop_in_place$LT$ah*
 .text._ZN4core3ptr55drop_in_place$LT$coracle_c*
 .text._ZN4core3ptr55drop_in_place$LT$re*
 .text._ZN4core3ptr560*
+.text._ZN4core3ptr56drop_in_place$LT$ah*
 .text._ZN4core3ptr56drop_in_place$LT$coracle_co*
 .text._ZN4core3ptr56drop_in_place$LT$coracle_k*
 .text._ZN4core3ptr56drop_in_place$LT$coracle_mer*
@@ -3248,11 +3274,13 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr58drop_in_place$LT$coracle_server..p*
 .text._ZN4core3ptr58drop_in_place$LT$re*
 .text._ZN4core3ptr59drop_in_place$LT$$*
+.text._ZN4core3ptr59drop_in_place$LT$a*
 .text._ZN4core3ptr59drop_in_place$LT$coracle_c*
 .text._ZN4core3ptr59drop_in_place$LT$coracle_k*
 .text._ZN4core3ptr59drop_in_place$LT$coracle_r*
 .text._ZN4core3ptr59drop_in_place$LT$re*
 .text._ZN4core3ptr60drop_in_place$LT$$u5b$coracle_o*
+.text._ZN4core3ptr60drop_in_place$LT$ah*
 .text._ZN4core3ptr60drop_in_place$LT$coracle_r*
 .text._ZN4core3ptr60drop_in_place$LT$re*
 .text._ZN4core3ptr610*
@@ -3263,7 +3291,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr62drop_in_place$LT$coracle_registry..r*
 .text._ZN4core3ptr62drop_in_place$LT$re*
 .text._ZN4core3ptr63drop_in_place$LT$$u5b$c*
-.text._ZN4core3ptr63drop_in_place$LT$al*
+.text._ZN4core3ptr63drop_in_place$LT$a*
 .text._ZN4core3ptr63drop_in_place$LT$coracle_c*
 .text._ZN4core3ptr63drop_in_place$LT$coracle_k*
 .text._ZN4core3ptr63drop_in_place$LT$coracle_scheduler..p*
@@ -3284,6 +3312,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr66drop_in_place$LT$coracle_scheduler..s*
 .text._ZN4core3ptr66drop_in_place$LT$coracle_se*
 .text._ZN4core3ptr66drop_in_place$LT$regex_automata..n*
+.text._ZN4core3ptr66drop_in_place$LT$regex_automata..u*
 .text._ZN4core3ptr67drop_in_place$LT$$u5b$r*
 .text._ZN4core3ptr67drop_in_place$LT$a*
 .text._ZN4core3ptr67drop_in_place$LT$coracle_p*
@@ -3315,10 +3344,12 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr76drop_in_place$LT$$*
 .text._ZN4core3ptr76drop_in_place$LT$alloc..c*
 .text._ZN4core3ptr77drop_in_place$LT$alloc..vec..Vec$LT$coracle_k*
+.text._ZN4core3ptr77drop_in_place$LT$re*
 .text._ZN4core3ptr78drop_in_place$LT$$L*
 .text._ZN4core3ptr78drop_in_place$LT$$u*
 .text._ZN4core3ptr78drop_in_place$LT$alloc..vec..Vec$LT$coracle_c*
 .text._ZN4core3ptr79drop_in_place$LT$$LP$c*
+.text._ZN4core3ptr79drop_in_place$LT$ah*
 .text._ZN4core3ptr79drop_in_place$LT$alloc..b*
 .text._ZN4core3ptr79drop_in_place$LT$alloc..vec..Vec$LT$$*
 .text._ZN4core3ptr79drop_in_place$LT$alloc..vec..Vec$LT$coracle_s*
@@ -3352,6 +3383,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr89drop_in_place$LT$alloc..vec..i*
 .text._ZN4core3ptr89drop_in_place$LT$coracle_se*
 .text._ZN4core3ptr90drop_in_place$LT$$LP$$*
+.text._ZN4core3ptr90drop_in_place$LT$ah*
 .text._ZN4core3ptr90drop_in_place$LT$alloc..b*
 .text._ZN4core3ptr91drop_in_place$LT$alloc..vec..Vec$LT$coracle_c*
 .text._ZN4core3ptr92drop_in_place$LT$alloc..vec..Vec$LT$r*
@@ -3360,12 +3392,14 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr93drop_in_place$LT$alloc..vec..Vec$LT$reg*
 .text._ZN4core3ptr93drop_in_place$LT$core..option..Option$LT$r*
 .text._ZN4core3ptr93drop_in_place$LT$tokio..t*
+.text._ZN4core3ptr94drop_in_place$LT$alloc..vec..Vec$LT$r*
 .text._ZN4core3ptr96drop_in_place$LT$alloc..vec..Vec$LT$$*
 .text._ZN4core3ptr96drop_in_place$LT$alloc..vec..Vec$LT$r*
 .text._ZN4core3ptr96drop_in_place$LT$core*
 .text._ZN4core3ptr97drop_in_place$LT$$u5b$a*
 .text._ZN4core3ptr97drop_in_place$LT$alloc..vec..Vec$LT$alloc..s*
 .text._ZN4core3ptr97drop_in_place$LT$coracle_r*
+.text._ZN4core3ptr97drop_in_place$LT$h2*
 .text._ZN4core3ptr98drop_in_place$LT$$u*
 .text._ZN4core3ptr98drop_in_place$LT$core..c*
 .text._ZN4core3ptr99drop_in_place$LT$$*
@@ -3415,10 +3449,10 @@ SECTIONS { .text.often : {
 .text._ZN5alloc11collections5btree4node2*
 .text._ZN5alloc11collections5btree6*
 .text._ZN5alloc3s*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$15*
-.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16*
+.text._ZN5alloc3vec16Vec$LT$T$C$A$GT$1*
 .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$4*
 .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6*
+.text._ZN5alloc3vec6splice55_$LT$impl$u20$alloc..vec..drain..Drain$LT$T$C$A$GT$$GT$9*
 .text._ZN5alloc4sync22Arc$LT$$u5b$T$u5d$$GT$18*
 .text._ZN5alloc5slice29_$LT$impl$u20$$u5b$T$u5d$$GT$1*
 .text._ZN5alloc7*

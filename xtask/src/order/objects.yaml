@@ -4,7 +4,7 @@ metadata: {name: things.example.com}
 spec:
   group: example.com
   scope: Namespaced
-  names: {kind: Thing, plural: things}
+  names: {kind: Thing, plural: things, shortNames: [th], categories: [all]}
   versions:
   - name: v1
     served: true
@@ -25,6 +25,13 @@ spec:
               colour: {type: string, pattern: '^(red|[0-9a-f]{6})$', default: red}
               tags: {type: array, maxItems: 8, x-kubernetes-list-type: set, items: {type: string, maxLength: 63}}
               host: {type: string, pattern: '^(?i)(\*\.)?[^\x{00}-\x{20}/]+?(\.[a-z]{2,})*$', default: example.com}
+              scheme: {type: string, pattern: '(GET|PUT)( |-)http[s2]?', default: GET http, enum: [GET http]}
+              link: {type: string, format: uri, default: "https://example.com/a%20b"}
+              labels:
+                type: object
+                maxProperties: 8
+                additionalProperties: {type: object, properties: {namespace: {type: string}, a-b: {type: string}}}
+                x-kubernetes-validations: [{rule: "self.all(key, key != '')"}]
               share: {type: number, maximum: 0.5}
               source: {type: object, oneOf: [{required: [url]}, {not: {required: [url]}}], properties: {url: {type: string}}}
               ports:

@@ -139,7 +139,7 @@ impl Transcoder<'_> {
     }
 
     /// Most values are text, which is spared a call.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn one(&mut self, datum: Datum<'_>, schema: &Schema) -> Result<(), DecodeError> {
         match schema {
             Schema::Text => datum.bytes().map(|text| write_utf8(text, self.out)),

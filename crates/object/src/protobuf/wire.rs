@@ -83,8 +83,8 @@ impl<'a> Reader<'a> {
         usize::try_from(length).ok().and_then(|length| self.0.split_off(..length)).ok_or(DecodeError::Truncated)
     }
 
-    /// The next field's number and content.
-    #[inline(always)]
+    /// The next field's number and content. Inlined into an unoptimised build, it would swell the frames of deep messages.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn field(&mut self) -> Result<(u32, Datum<'a>), DecodeError> {
         // Nearly every field has a tag of one byte, and a value or a length of one more.
         if let [tag @ 8..0x80, small @ ..0x80, rest @ ..] = self.0

@@ -18,6 +18,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::authenticate::Peer;
+use crate::cork::Corked;
 use crate::negotiate::Form;
 use crate::upgrade::Successor;
 use crate::{Server, faults, present, response};
@@ -144,7 +145,8 @@ async fn converse(
     if is_http2 {
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder.max_concurrent_streams(STREAMS).max_header_list_size(HEADER_BYTES);
-        drive!(builder.serve_connection(TokioIo::new(stream), service))
+        let stream = Corked::new(stream);
+        stream.clone().release_for(async { drive!(builder.serve_connection(TokioIo::new(stream), service)) }).await
     } else {
         let mut builder = http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME).max_buf_size(HEADER_BYTES as usize);

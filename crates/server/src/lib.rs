@@ -7,6 +7,7 @@ mod authenticate;
 mod body;
 mod connection;
 mod controls;
+mod cork;
 mod currency;
 mod deadline;
 mod discovery;

@@ -1,12 +1,14 @@
 //! The work that upstream and coracle both do.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use http::Method;
-use serde_json::json;
+use http_body_util::BodyExt;
+use serde_json::{Value, json};
 
 use crate::api::{APPLY, Api, JSON, MERGE, PROTOBUF, await_events, drain, items, text};
 use crate::objects::{self, CONFIG_MAPS, DEPLOYMENTS, PODS};
@@ -115,8 +117,6 @@ pub(crate) async fn rollout(side: Side) -> Result<Vec<Figure>> {
     })
     .await?;
 
-    let bound = format!("{PODS}?watch=true&fieldSelector=spec.nodeName!%3D&resourceVersion=0");
-    let mut bound = api.open(&bound, "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").await?;
     let create = async {
         for number in 0..deployments {
             let deployment = objects::deployment(&format!("app-{number}"), replicas, objects::small_spec());
@@ -125,10 +125,31 @@ pub(crate) async fn rollout(side: Side) -> Result<Vec<Figure>> {
         Ok(())
     };
     let (pods, began) = (deployments * replicas, Instant::now());
-    let cpu = plane.cpu_for(pods, async { tokio::try_join!(create, await_events(&mut bound, pods)).map(drop) }).await?;
+    let cpu = plane.cpu_for(pods, async { tokio::try_join!(create, await_bound(&api, pods)).map(drop) }).await?;
     Ok(vec![
         ("Time to roll out 5,000 pods", "s", began.elapsed().as_secs_f64()),
         ("CPU for each of those pods", "µs", cpu),
         ("Peak memory meanwhile", "MiB", plane.peak_mebibytes()?),
     ])
+}
+
+/// Upstream ends a watch that falls behind, so this goes on from the last event, or after an error from the start.
+async fn await_bound(api: &Api, pods: usize) -> Result<()> {
+    let (mut bound, mut version) = (HashSet::new(), String::new());
+    while bound.len() < pods {
+        let path = format!("{PODS}?watch=true&fieldSelector=spec.nodeName!%3D&resourceVersion={version}");
+        let mut watch = api.open(&path, "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1").await?;
+        let mut unread = Vec::new();
+        while bound.len() < pods
+            && let Some(frame) = watch.frame().await
+        {
+            unread.extend_from_slice(&frame?.into_data().unwrap_or_default());
+            while let Some(end) = unread.iter().position(|byte| *byte == b'\n') {
+                let event: Value = serde_json::from_slice(unread.drain(..=end).as_slice())?;
+                bound.extend(event["object"]["metadata"]["name"].as_str().map(String::from));
+                version = text(&event["object"]["metadata"]["resourceVersion"]).into();
+            }
+        }
+    }
+    Ok(())
 }

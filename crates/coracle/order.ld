@@ -292,7 +292,6 @@ SECTIONS { .text.often : {
 .text._ZN11coracle_api8metadata89_$LT$impl$u20$coracle_api..view..View$LT$coracle_api..meta..v1..shape..ObjectMeta$GT$$GT$16*
 .text._ZN11coracle_api8metadata9*
 .text._ZN11parking_lot11*
-.text._ZN11parking_lot9raw_mutex8RawMutex9*
 .text._ZN11x509_parser10extensions16*
 .text._ZN11x509_parser10extensions2*
 .text._ZN11x509_parser10extensions6parser18*
@@ -545,8 +544,8 @@ SECTIONS { .text.often : {
 .text._ZN14coracle_server11aggregation10Aggregator9*
 .text._ZN14coracle_server11aggregation10b*
 .text._ZN14coracle_server11aggregation12availability7*
-.text._ZN14coracle_server12authenticate1*
 .text._ZN14coracle_server3*
+.text._ZN14coracle_server4c*
 .text._ZN14coracle_server5nodes5Nodes3n*
 .text._ZN14coracle_server5query5Query5*
 .text._ZN14coracle_server5ro*
@@ -812,11 +811,18 @@ SECTIONS { .text.often : {
 .text._ZN2h25proto7streams7streams12*
 .text._ZN2h25proto7streams7streams15*
 .text._ZN2h25proto7streams7streams18StreamRef$LT$B$GT$10p*
+.text._ZN2h25proto7streams7streams18StreamRef$LT$B$GT$12*
 .text._ZN2h25proto7streams7streams18StreamRef$LT$B$GT$16*
 .text._ZN2h25proto7streams7streams18StreamRef$LT$B$GT$8*
 .text._ZN2h25proto7streams7streams18StreamRef$LT$B$GT$9*
 .text._ZN2h25proto7streams7streams19DynStreams$LT$B$GT$12*
 .text._ZN2h25proto7streams7streams19DynStreams$LT$B$GT$8*
+.text._ZN2h25proto7streams7streams20Streams$LT$B$C$P$GT$13*
+.text._ZN2h25proto7streams7streams20Streams$LT$B$C$P$GT$20*
+.text._ZN2h25proto7streams7streams20Streams$LT$B$C$P$GT$21a*
+.text._ZN2h25proto7streams7streams20Streams$LT$B$C$P$GT$27*
+.text._ZN2h25proto7streams7streams20Streams$LT$B$C$P$GT$33*
+.text._ZN2h25proto7streams7streams20Streams$LT$B$C$P$GT$3n*
 .text._ZN2h25proto7streams7streams5*
 .text._ZN2h25proto7streams7streams7Actions12*
 .text._ZN2h25proto7streams7streams7Actions3*
@@ -908,6 +914,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr114drop_in_place$LT$alloc..collections..vec_deque..VecDeque$LT$$*
 .text._ZN4core3ptr114drop_in_place$LT$coracle_c*
 .text._ZN4core3ptr115drop_in_place$LT$coracle_co*
+.text._ZN4core3ptr115drop_in_place$LT$coracle_s*
 .text._ZN4core3ptr115drop_in_place$LT$core*
 .text._ZN4core3ptr1163*
 .text._ZN4core3ptr116drop_in_place$LT$alloc..vec..Vec$LT$c*
@@ -1016,7 +1023,6 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr150drop_in_place$LT$core..r*
 .text._ZN4core3ptr151drop_in_place$LT$alloc..collections..btree..m*
 .text._ZN4core3ptr151drop_in_place$LT$t*
-.text._ZN4core3ptr153drop_in_place$LT$$LP*
 .text._ZN4core3ptr153drop_in_place$LT$s*
 .text._ZN4core3ptr154drop_in_place$LT$cora*
 .text._ZN4core3ptr155drop_in_place$LT$f*
@@ -1029,6 +1035,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr158drop_in_place$LT$a*
 .text._ZN4core3ptr158drop_in_place$LT$i*
 .text._ZN4core3ptr158drop_in_place$LT$t*
+.text._ZN4core3ptr159drop_in_place$LT$l*
 .text._ZN4core3ptr160drop_in_place$LT$$*
 .text._ZN4core3ptr160drop_in_place$LT$coracle_c*
 .text._ZN4core3ptr160drop_in_place$LT$core*
@@ -1056,7 +1063,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr173drop_in_place$LT$i*
 .text._ZN4core3ptr173drop_in_place$LT$t*
 .text._ZN4core3ptr174drop_in_place$LT$$*
-.text._ZN4core3ptr178drop_in_place$LT$a*
+.text._ZN4core3ptr178drop_in_place$LT$alloc..v*
 .text._ZN4core3ptr178drop_in_place$LT$c*
 .text._ZN4core3ptr180drop_in_place$LT$$*
 .text._ZN4core3ptr180drop_in_place$LT$f*
@@ -1065,7 +1072,6 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr189drop_in_place$LT$core..o*
 .text._ZN4core3ptr189drop_in_place$LT$core..r*
 .text._ZN4core3ptr189drop_in_place$LT$f*
-.text._ZN4core3ptr191drop_in_place$LT$h*
 .text._ZN4core3ptr192drop_in_place$LT$core..i*
 .text._ZN4core3ptr193drop_in_place$LT$a*
 .text._ZN4core3ptr196drop_in_place$LT$a*
@@ -1075,6 +1081,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr202drop_in_place$LT$tokio.*
 .text._ZN4core3ptr203drop_in_place$LT$a*
 .text._ZN4core3ptr203drop_in_place$LT$f*
+.text._ZN4core3ptr204drop_in_place$LT$cora*
 .text._ZN4core3ptr205drop_in_place$LT$$*
 .text._ZN4core3ptr205drop_in_place$LT$tokio..runtime..task..core..Cell$LT$coracle_server..c*
 .text._ZN4core3ptr206drop_in_place$LT$t*
@@ -1087,8 +1094,8 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr212drop_in_place$LT$l*
 .text._ZN4core3ptr213drop_in_place$LT$$*
 .text._ZN4core3ptr213drop_in_place$LT$f*
+.text._ZN4core3ptr214drop_in_place$LT$h2*
 .text._ZN4core3ptr215drop_in_place$LT$f*
-.text._ZN4core3ptr216drop_in_place$LT$s*
 .text._ZN4core3ptr219drop_in_place$LT$$*
 .text._ZN4core3ptr221drop_in_place$LT$a*
 .text._ZN4core3ptr222drop_in_place$LT$t*
@@ -1106,6 +1113,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr240drop_in_place$LT$f*
 .text._ZN4core3ptr241drop_in_place$LT$t*
 .text._ZN4core3ptr242drop_in_place$LT$f*
+.text._ZN4core3ptr243drop_in_place$LT$h*
 .text._ZN4core3ptr247drop_in_place$LT$a*
 .text._ZN4core3ptr247drop_in_place$LT$futures_util..f*
 .text._ZN4core3ptr249drop_in_place$LT$futures_util..f*
@@ -1115,8 +1123,6 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr254drop_in_place$LT$f*
 .text._ZN4core3ptr254drop_in_place$LT$tokio..r*
 .text._ZN4core3ptr256drop_in_place$LT$alloc..collections..btree..dedup_sorted_iter..DedupSortedIter$LT$s*
-.text._ZN4core3ptr257drop_in_place$LT$h*
-.text._ZN4core3ptr259drop_in_place$LT$h*
 .text._ZN4core3ptr260drop_in_place$LT$t*
 .text._ZN4core3ptr261drop_in_place$LT$tok*
 .text._ZN4core3ptr264drop_in_place$LT$$*
@@ -1125,13 +1131,13 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr270drop_in_place$LT$core*
 .text._ZN4core3ptr274*
 .text._ZN4core3ptr275drop_in_place$LT$$*
+.text._ZN4core3ptr278*
 .text._ZN4core3ptr279drop_in_place$LT$cora*
 .text._ZN4core3ptr283drop_in_place$LT$c*
 .text._ZN4core3ptr283drop_in_place$LT$t*
 .text._ZN4core3ptr284drop_in_place$LT$$*
 .text._ZN4core3ptr285drop_in_place$LT$a*
 .text._ZN4core3ptr286drop_in_place$LT$a*
-.text._ZN4core3ptr288drop_in_place$LT$h*
 .text._ZN4core3ptr289drop_in_place$LT$$*
 .text._ZN4core3ptr298drop_in_place$LT$$*
 .text._ZN4core3ptr29d*
@@ -1148,7 +1154,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr316drop_in_place$LT$$u*
 .text._ZN4core3ptr316drop_in_place$LT$a*
 .text._ZN4core3ptr319drop_in_place$LT$coracle_registry..custom..owners..$LT$impl$u20$coracle_registry..Registry$GT$..with_versions$LT$coracle_object..map..Map$C$coracle_registry..write..u*
-.text._ZN4core3ptr323drop_in_place$LT$h*
+.text._ZN4core3ptr320drop_in_place$LT$h*
 .text._ZN4core3ptr325*
 .text._ZN4core3ptr333*
 .text._ZN4core3ptr334*
@@ -1160,15 +1166,15 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr344*
 .text._ZN4core3ptr348drop_in_place$LT$$u*
 .text._ZN4core3ptr350*
+.text._ZN4core3ptr352drop_in_place$LT$h*
 .text._ZN4core3ptr354drop_in_place$LT$t*
 .text._ZN4core3ptr359*
 .text._ZN4core3ptr35d*
-.text._ZN4core3ptr365*
 .text._ZN4core3ptr366drop_in_place$LT$t*
 .text._ZN4core3ptr368*
 .text._ZN4core3ptr373*
 .text._ZN4core3ptr375*
-.text._ZN4core3ptr397drop_in_place$LT$h*
+.text._ZN4core3ptr388*
 .text._ZN4core3ptr398drop_in_place$LT$h*
 .text._ZN4core3ptr399*
 .text._ZN4core3ptr39drop_in_place$LT$ru*
@@ -1189,7 +1195,6 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr42drop_in_place$LT$h2*
 .text._ZN4core3ptr42drop_in_place$LT$std..i*
 .text._ZN4core3ptr431*
-.text._ZN4core3ptr433drop_in_place$LT$t*
 .text._ZN4core3ptr435*
 .text._ZN4core3ptr436*
 .text._ZN4core3ptr438*
@@ -1237,6 +1242,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr49drop_in_place$LT$h*
 .text._ZN4core3ptr49drop_in_place$LT$ru*
 .text._ZN4core3ptr502drop_in_place$LT$f*
+.text._ZN4core3ptr506*
 .text._ZN4core3ptr50drop_in_place$LT$coracle_si*
 .text._ZN4core3ptr50drop_in_place$LT$coracle_volumes..s*
 .text._ZN4core3ptr50drop_in_place$LT$h*
@@ -1380,7 +1386,6 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr62drop_in_place$LT$rustls..msgs..handshake..S*
 .text._ZN4core3ptr62drop_in_place$LT$rustls..msgs..p*
 .text._ZN4core3ptr62drop_in_place$LT$x*
-.text._ZN4core3ptr63drop_in_place$LT$$u5b$r*
 .text._ZN4core3ptr63drop_in_place$LT$cl*
 .text._ZN4core3ptr63drop_in_place$LT$coracle_control.*
 .text._ZN4core3ptr63drop_in_place$LT$coracle_controllers..n*
@@ -1481,7 +1486,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$coracle_o*
 .text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$coracle_r*
 .text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$coracle_s*
-.text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$r*
+.text._ZN4core3ptr76drop_in_place$LT$alloc..vec..Vec$LT$rc*
 .text._ZN4core3ptr76drop_in_place$LT$core..option..Option$LT$c*
 .text._ZN4core3ptr76drop_in_place$LT$n*
 .text._ZN4core3ptr76drop_in_place$LT$r*
@@ -2165,6 +2170,7 @@ SECTIONS { .text.often : {
 .text._ZN82_$LT$hy*
 .text._ZN82_$LT$tokio_*
 .text._ZN83_$LT$coracle.*
+.text._ZN83_$LT$coracle_se*
 .text._ZN83_$LT$coracle_si*
 .text._ZN83_$LT$h*
 .text._ZN83_$LT$ru*
@@ -2348,6 +2354,7 @@ SECTIONS { .text.often : {
 .text._ZN99_$LT$coracle_controllers..replica_set..Replicas$LT$S$GT$$u20$as$u20$coracle_control..Controller$GT$9*
 .text._ZN99_$LT$coracle_st*
 .text._ZN99_$LT$rustls..conn..ConnectionCommon$LT$T$GT$$u20$as$u20$rustls..conn..connection..PlaintextSink$GT$1*
+.text._ZN99_$LT$rustls..conn..ConnectionCommon$LT$T$GT$$u20$as$u20$rustls..conn..connection..PlaintextSink$GT$5f*
 .text._ZN99_$LT$rustls..msgs..handshake..HelloRetryRequestExtensions$u20$as$u20$rustls..msgs..codec..Codec$GT$6*
 .text._ZN9getrandom3*
 .text._ZN9getrandom8backends2*
@@ -2536,7 +2543,6 @@ SECTIONS { .text.often : {
 )
 /* work */ *(
 .text._RINvNtNtCsgEmfK2I1SDS_4core3fmt5float32float_to_decimal_common_shortestd*
-.text._RNvMs5*
 .text._RNvMsB*
 .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter1*
 .text._RNvMsa_NtCsgEmfK2I1SDS_4core3fmtNtB5_9Formatter21*
@@ -2677,8 +2683,7 @@ SECTIONS { .text.often : {
 .text._ZN11coracle_cel7library9operators9a*
 .text._ZN11coracle_cel7pa*
 .text._ZN11parking_lot10raw_rwlock18RawRwLock$LT$_$GT$16*
-.text._ZN11parking_lot10raw_rwlock18RawRwLock$LT$_$GT$19*
-.text._ZN11parking_lot10raw_rwlock18RawRwLock$LT$_$GT$3*
+.text._ZN11parking_lot9raw_mutex8RawMutex9*
 .text._ZN121_$LT$ha*
 .text._ZN12aho_corasick3dfa3*
 .text._ZN12aho_corasick3dfa7Builder22*
@@ -3073,7 +3078,6 @@ SECTIONS { .text.often : {
 .text._ZN2h25proto7streams4recv4Recv16*
 .text._ZN2h25proto7streams4recv4Recv25*
 .text._ZN2h25proto7streams4recv4Recv27*
-.text._ZN2h25proto7streams4recv4Recv8*
 .text._ZN2h25proto7streams4recv4Recv9*
 .text._ZN2h25proto7streams4send4Send25*
 .text._ZN2h25proto7streams5sta*
@@ -3084,7 +3088,6 @@ SECTIONS { .text.often : {
 .text._ZN2h25proto9*
 .text._ZN2h25s*
 .text._ZN3std11collections4hash3set2*
-.text._ZN3std2io5error5Error3*
 .text._ZN3std6thread5*
 .text._ZN42*
 .text._ZN45_$LT$T*
@@ -3165,7 +3168,6 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr151drop_in_place$LT$$*
 .text._ZN4core3ptr151drop_in_place$LT$a*
 .text._ZN4core3ptr153drop_in_place$LT$f*
-.text._ZN4core3ptr153drop_in_place$LT$h*
 .text._ZN4core3ptr156drop_in_place$LT$$L*
 .text._ZN4core3ptr161drop_in_place$LT$core..i*
 .text._ZN4core3ptr162*
@@ -3174,6 +3176,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr172drop_in_place$LT$c*
 .text._ZN4core3ptr175drop_in_place$LT$t*
 .text._ZN4core3ptr176drop_in_place$LT$$LT$c*
+.text._ZN4core3ptr178drop_in_place$LT$a*
 .text._ZN4core3ptr178drop_in_place$LT$tokio..f*
 .text._ZN4core3ptr180drop_in_place$LT$i*
 .text._ZN4core3ptr182drop_in_place$LT$$*
@@ -3191,7 +3194,6 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr222drop_in_place$LT$a*
 .text._ZN4core3ptr228drop_in_place$LT$coracle_registry..custom..conversion..$LT$impl$u20$coracle_registry..Registry$GT$..present$LT$$*
 .text._ZN4core3ptr236drop_in_place$LT$a*
-.text._ZN4core3ptr238drop_in_place$LT$a*
 .text._ZN4core3ptr242drop_in_place$LT$core*
 .text._ZN4core3ptr242drop_in_place$LT$s*
 .text._ZN4core3ptr252drop_in_place$LT$c*
@@ -3229,7 +3231,6 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr48drop_in_place$LT$re*
 .text._ZN4core3ptr49drop_in_place$LT$coracle_ce*
 .text._ZN4core3ptr49drop_in_place$LT$re*
-.text._ZN4core3ptr506*
 .text._ZN4core3ptr50drop_in_place$LT$$*
 .text._ZN4core3ptr50drop_in_place$LT$coracle_c*
 .text._ZN4core3ptr50drop_in_place$LT$coracle_k*
@@ -3434,9 +3435,7 @@ SECTIONS { .text.often : {
 .text._ZN4jiff9*
 .text._ZN4redb10tree_store10btree_base11LeafB*
 .text._ZN4redb10tree_store10btree_base13*
-.text._ZN4redb10tree_store10page_store11cached_file15PagedCachedFile1*
 .text._ZN4redb10tree_store10page_store11cached_file15PagedCachedFile20r*
-.text._ZN4redb10tree_store10page_store11cached_file15PagedCachedFile21f*
 .text._ZN4redb10tree_store10page_store4xxh35*
 .text._ZN4redb10tree_store10page_store9l*
 .text._ZN59_$LT$c*

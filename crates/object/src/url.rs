@@ -39,7 +39,8 @@ impl<'a> Url<'a> {
         let (user, host) = authority.rsplit_once('@').map_or((None, authority), |(user, host)| (Some(user), host));
         let port = host.rsplit(']').next().and_then(|end| end.rsplit_once(':')).map_or("", |(_, port)| port);
         let is_opaque = !scheme.is_empty() && !rest.starts_with('/');
-        let is_readable = !text.starts_with(':')
+        let has_bad_scheme = scheme.is_empty() && rest.split('/').next().is_some_and(|first| first.contains(':'));
+        let is_readable = !has_bad_scheme
             && !text.bytes().any(|byte| byte.is_ascii_control())
             && !authority.contains([' ', '#', '\\', '^', '`', '{', '|', '}'])
             && is_host(host)
@@ -76,7 +77,7 @@ mod tests {
         let want =
             Url { scheme: "HTTPS", user: Some("a:b"), host: "[::1]:8", path: "//x/../y", query: "q=%", fragment: "f" };
         assert_eq!(Url::parse("HTTPS://a:b@[::1]:8//x/../y?q=%#f"), Some(want));
-        for bad in [":x", "https://a b", "https://a:port", "https://[::1", "/%zz", "/a\n"] {
+        for bad in [":x", "2001:db8::1", "a_b:c/d", "https://a b", "https://a:port", "https://[::1", "/%zz", "/a\n"] {
             assert_eq!(Url::parse(bad), None, "{bad}");
         }
     }

@@ -162,11 +162,18 @@ impl Update<shape::ValidatingAdmissionPolicy> for Status {
     }
 }
 
-/// Here a path may begin with its first key, and no dot.
+/// Here a path may begin with its first key, and no dot. Upstream also takes numbers before that.
 fn is_json_path(text: &str) -> bool {
-    let dot =
-        if text.trim_start().starts_with(|first: char| first.is_alphanumeric() || first == '_') { "." } else { "" };
-    JsonPath::parse(&format!("{dot}{}", text.trim())).is_some()
+    let mut text = text.trim();
+    while let Some(digits) = text.strip_prefix(|first: char| first.is_ascii_digit() || matches!(first, '+' | '-')) {
+        let rest = digits.trim_start_matches(|next: char| next.is_ascii_digit() || next == '.');
+        if text[..text.len() - rest.len()].parse::<f64>().is_err() {
+            return false;
+        }
+        text = rest.trim_start();
+    }
+    let dot = if text.starts_with(|first: char| first.is_alphanumeric() || first == '_') { "." } else { "" };
+    JsonPath::parse(&format!("{dot}{text}")).is_some()
 }
 
 #[cfg(test)]
@@ -223,5 +230,11 @@ mod tests {
             ["spec.validations[0].expression", ".spec", "/spec", "spec["].map(is_json_path),
             [true, true, false, false]
         );
+    }
+
+    #[test]
+    fn a_digit_begins_a_number_and_not_a_key() {
+        assert!(["spec.validations[0]", "a:b", "-1", "1.5", "10Gi"].into_iter().all(super::is_json_path));
+        assert!(!["2001:db8::1", "10.0.0.1", "-a", "1/2"].into_iter().any(super::is_json_path));
     }
 }

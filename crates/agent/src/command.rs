@@ -57,7 +57,10 @@ pub(crate) enum Command {
     /// List its groups and versions
     ApiVersions,
     /// GET a path of the API
-    Raw { path: String },
+    Raw {
+        /// A path on the server, such as /readyz
+        path: String,
+    },
     /// Show this program's version and the server's
     Version,
     /// Follow a workload's rollout, or plan to change it
@@ -71,24 +74,42 @@ pub(crate) enum Command {
     /// Carry out a plan, at most once
     Confirm(plan::confirm::Confirm),
     /// Try a plan on a copy of the cluster, and tell what it does to pods and Services
-    Rehearse { plan: String },
+    Rehearse {
+        /// The plan's id
+        plan: String,
+    },
     /// List the plans that can be confirmed
     Plans,
     /// Show a plan again
-    Preview { plan: String },
+    Preview {
+        /// The plan's id
+        plan: String,
+    },
     /// Approve a plan of high risk, as a person at a terminal
-    Approve { plan: String },
+    Approve {
+        /// The plan's id
+        plan: String,
+    },
     /// Forget a plan
-    Discard { plan: String },
+    Discard {
+        /// The plan's id
+        plan: String,
+    },
     /// List confirmed plans, or show what became of one
-    Journal { plan: Option<String> },
+    Journal {
+        /// Only this plan's entries
+        plan: Option<String>,
+    },
     /// Read or end what exec, attach and port-forward left running
     #[command(subcommand)]
     Session(background::Command),
     /// List the kubeconfig's contexts
     Contexts,
     /// Choose the agent's context. With no name, follow the kubeconfig again
-    UseContext { name: Option<String> },
+    UseContext {
+        /// One of the kubeconfig's contexts
+        name: Option<String>,
+    },
     /// List or add profiles, which give grants
     #[command(subcommand)]
     Profile(Profile),
@@ -144,7 +165,10 @@ pub(crate) enum Change {
     #[command(subcommand)]
     Certificate(access::Certificate),
     /// Plan to take back a confirmed plan
-    Undo { plan: String },
+    Undo {
+        /// The plan's id
+        plan: String,
+    },
     /// Plan to run a command in a container
     Exec(exec::Exec),
     /// Plan to join a container's own process

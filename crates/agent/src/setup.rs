@@ -16,6 +16,7 @@ const HOOK_ENDING: &str = " --timeout 5s # coracle-agent";
 
 #[derive(clap::Args)]
 pub(crate) struct Setup {
+    /// What to set up
     what: Part,
     /// Take it out again
     #[arg(long)]

@@ -78,9 +78,15 @@ enum Command {
         _words: Vec<std::ffi::OsString>,
     },
     /// Print a script that completes coracle's commands in a shell
-    Completion { shell: clap_complete::Shell },
+    Completion {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Write a manual page for each command into a folder
-    Manual { folder: PathBuf },
+    Manual {
+        /// Where the pages go
+        folder: PathBuf,
+    },
 }
 
 fn main() -> ExitCode {

@@ -33,3 +33,19 @@ pub(crate) fn write_pages(folder: &Path) -> Result<()> {
         .and_then(|()| clap_mangen::generate_to(grammar(), folder))
         .with_context(|| format!("cannot write manual pages into {}", folder.display()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unexplained(command: &clap::Command) -> Vec<String> {
+        let bare = command.get_arguments().filter(|argument| argument.get_help().is_none() && !argument.is_hide_set());
+        let own = bare.map(|argument| format!("{} {}", command.get_name(), argument.get_id()));
+        own.chain(command.get_subcommands().flat_map(unexplained)).collect()
+    }
+
+    #[test]
+    fn every_argument_says_what_it_is() {
+        assert_eq!(unexplained(&grammar()), [""; 0]);
+    }
+}

@@ -23,10 +23,13 @@ const LONGEST_LOGIN: Duration = Duration::from_hours(365 * 24);
 
 #[derive(clap::Args)]
 pub(crate) struct Subjects {
+    /// A user
     #[arg(long, value_name = "NAME")]
     user: Vec<String>,
+    /// A group
     #[arg(long, value_name = "NAME")]
     group: Vec<String>,
+    /// A ServiceAccount
     #[arg(long, value_name = "NAMESPACE:NAME")]
     serviceaccount: Vec<String>,
 }
@@ -91,11 +94,13 @@ pub(crate) async fn reconcile(link: &Link<'_>, files: &Files) -> Result<Proposal
 pub(crate) enum Certificate {
     /// Approve signing requests. A person must approve the plan
     Approve {
+        /// The requests
         #[arg(required = true)]
         names: Vec<String>,
     },
     /// Deny signing requests
     Deny {
+        /// The requests
         #[arg(required = true)]
         names: Vec<String>,
     },
@@ -125,6 +130,7 @@ impl Certificate {
 
 #[derive(clap::Args)]
 pub(crate) struct AddProfile {
+    /// The new profile's name
     name: String,
     /// What it may do
     #[arg(long, value_name = "GRANT", value_delimiter = ',')]

@@ -64,6 +64,7 @@ impl Delete {
 
 #[derive(clap::Args)]
 pub(crate) struct Evict {
+    /// The pods
     #[arg(value_name = "POD", required = true)]
     pods: Vec<String>,
     /// How long a pod has to stop

@@ -15,6 +15,7 @@ use crate::redact::hidden_in;
 
 #[derive(clap::Args)]
 pub(crate) struct Patch {
+    /// The object
     #[arg(value_name = "TYPE/NAME", required = true, num_args = 1..=2)]
     target: Vec<String>,
     /// The patch, in JSON or YAML
@@ -26,6 +27,7 @@ pub(crate) struct Patch {
     /// Its sort [default: strategic, and merge for a custom kind]
     #[arg(long = "type", value_name = "TYPE")]
     sort: Option<PatchType>,
+    /// Patch this part of it
     #[arg(long, value_parser = ["status", "scale", "resize"])]
     subresource: Option<String>,
 }

@@ -15,6 +15,7 @@ use crate::plan::{Action, Proposal, Step};
 
 #[derive(clap::Args)]
 pub(crate) struct Nodes {
+    /// The nodes
     #[arg(value_name = "NODE", required_unless_present = "selector", conflicts_with = "selector")]
     names: Vec<String>,
     /// The nodes with these labels

@@ -43,6 +43,7 @@ pub(crate) enum Set {
         /// Such as cpu=100m,memory=256Mi
         #[arg(long, value_name = "AMOUNTS", value_delimiter = ',', required_unless_present = "limits")]
         requests: Vec<String>,
+        /// Such as memory=1Gi
         #[arg(long, value_name = "AMOUNTS", value_delimiter = ',')]
         limits: Vec<String>,
     },

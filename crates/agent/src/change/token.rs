@@ -18,6 +18,7 @@ const LONGEST: Duration = Duration::from_secs(3600);
 
 #[derive(clap::Args)]
 pub(crate) struct Token {
+    /// Whose token it is
     #[arg(value_name = "SERVICEACCOUNT")]
     account: String,
     /// A new file to put it in

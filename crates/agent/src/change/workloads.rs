@@ -46,6 +46,7 @@ impl Workloads {
 
 #[derive(clap::Args)]
 pub(crate) struct Rollback {
+    /// The workload
     #[arg(value_name = "TYPE/NAME", required = true, num_args = 1..=2)]
     target: Vec<String>,
     /// [default: the one before the present one]
@@ -79,6 +80,7 @@ impl Rollback {
 pub(crate) struct Scale {
     #[command(flatten)]
     workloads: Workloads,
+    /// How many pods
     #[arg(long, value_name = "COUNT")]
     replicas: u32,
     /// Only if it has this many now
@@ -107,10 +109,13 @@ impl Scale {
 
 #[derive(clap::Args)]
 pub(crate) struct Autoscale {
+    /// The workload
     #[arg(value_name = "TYPE/NAME", required = true, num_args = 1..=2)]
     target: Vec<String>,
+    /// The fewest pods
     #[arg(long, value_name = "COUNT")]
     min: Option<u32>,
+    /// The most pods
     #[arg(long, value_name = "COUNT")]
     max: u32,
     /// The use of CPU to aim at, as a share of what is requested
@@ -138,6 +143,7 @@ impl Autoscale {
 
 #[derive(clap::Args)]
 pub(crate) struct Expose {
+    /// The object whose pods the Service leads to
     #[arg(value_name = "TYPE/NAME", required = true, num_args = 1..=2)]
     target: Vec<String>,
     /// [default: those that its containers declare]
@@ -146,8 +152,10 @@ pub(crate) struct Expose {
     /// The container's port, by number or name [default: --port]
     #[arg(long, value_name = "PORT", requires = "port")]
     target_port: Option<String>,
+    /// The protocol of --port
     #[arg(long, value_parser = ["TCP", "UDP", "SCTP"], requires = "port")]
     protocol: Option<String>,
+    /// The Service's type
     #[arg(long = "type", value_name = "TYPE", value_parser = ["ClusterIP", "NodePort", "LoadBalancer"])]
     sort: Option<String>,
     /// [default: the workload's]
@@ -189,7 +197,9 @@ impl Expose {
 
 #[derive(clap::Args)]
 pub(crate) struct Run {
+    /// The pod's name
     name: String,
+    /// The container's image
     #[arg(long)]
     image: String,
     /// A variable, as KEY=VALUE
@@ -201,11 +211,13 @@ pub(crate) struct Run {
     /// A port to declare
     #[arg(long)]
     port: Option<u16>,
+    /// When a container that has ended is started again
     #[arg(long, value_parser = ["Always", "OnFailure", "Never"], default_value = "Always")]
     restart: String,
     /// Take the words after -- for the command, and not for its arguments
     #[arg(long, requires = "arguments")]
     command: bool,
+    /// The container's arguments
     #[arg(last = true, value_name = "ARGUMENT")]
     arguments: Vec<String>,
 }

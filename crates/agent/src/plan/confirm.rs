@@ -27,6 +27,7 @@ const PAUSE_FOR_BUDGETS: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Confirm {
+    /// The plan's id
     pub(crate) plan: String,
     /// The digest that came with the plan
     #[arg(long)]

@@ -15,6 +15,7 @@ pub(crate) async fn whoami(link: &Link<'_>) -> Result<Answer> {
 
 #[derive(clap::Args)]
 pub(crate) struct CanI {
+    /// Such as get or delete
     #[arg(required_unless_present = "list")]
     verb: Option<String>,
     /// TYPE, TYPE/NAME, or a path such as /healthz

@@ -17,12 +17,15 @@ const MESH_NAMESPACE: &str = "istio-system";
 
 #[derive(clap::Args)]
 pub(crate) struct CanReach {
+    /// The pod that connects
     #[arg(value_name = "NAMESPACE/POD")]
     from: String,
+    /// The pod that it connects to
     #[arg(value_name = "NAMESPACE/POD")]
     to: String,
     /// A number, or the name of one of the second pod's ports
     port: String,
+    /// The port's protocol
     #[arg(long, default_value = "TCP", value_parser = ["TCP", "UDP", "SCTP"], ignore_case = true)]
     protocol: String,
 }

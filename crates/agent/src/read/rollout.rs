@@ -50,6 +50,7 @@ pub(crate) fn progress(object: &Map) -> Option<Progress> {
 
 #[derive(clap::Args)]
 pub(crate) struct Status {
+    /// The workload
     #[arg(value_name = "TYPE/NAME", required = true, num_args = 1..=2)]
     target: Vec<String>,
     /// Wait, until --timeout, for it to end
@@ -110,6 +111,7 @@ pub(crate) async fn revisions(link: &Link<'_>, workload: &Map) -> Result<Vec<Rev
 
 #[derive(clap::Args)]
 pub(crate) struct History {
+    /// The workload
     #[arg(value_name = "TYPE/NAME", required = true, num_args = 1..=2)]
     target: Vec<String>,
     /// Show this revision's pod template

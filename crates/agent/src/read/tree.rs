@@ -16,6 +16,7 @@ const MAX_GENERATIONS: usize = 10;
 
 #[derive(clap::Args)]
 pub(crate) struct Tree {
+    /// The object
     #[arg(value_name = "TYPE/NAME", required = true, num_args = 1..=2)]
     target: Vec<String>,
 }

@@ -23,15 +23,22 @@ pub(crate) enum Command {
     List,
     /// Show a session's state and what it has printed
     Output {
+        /// The id of the plan that began the session
         plan: String,
         /// Leave out this many lines
         #[arg(long, value_name = "LINES", default_value_t = 0)]
         from: u32,
     },
     /// End a session
-    Cancel { plan: String },
+    Cancel {
+        /// The id of the plan that began the session
+        plan: String,
+    },
     #[command(hide = true)]
-    Serve { plan: String },
+    Serve {
+        /// The session's plan
+        plan: String,
+    },
 }
 
 fn all() -> impl Iterator<Item = (Report, Plan)> {

@@ -15,6 +15,7 @@ pub(crate) struct Debug {
     /// A pod, or node/NAME for a pod that has the node's namespaces, and its files under /host
     #[arg(value_name = "TARGET")]
     subject: String,
+    /// The new container's image
     #[arg(long)]
     image: String,
     /// The new container's name [default: debugger- and five letters]
@@ -29,6 +30,7 @@ pub(crate) struct Debug {
     /// Give it a terminal
     #[arg(short, long, requires = "stdin")]
     tty: bool,
+    /// Its command [default: the image's]
     #[arg(last = true)]
     command: Vec<String>,
 }

@@ -43,6 +43,7 @@ pub(crate) struct Attach {
 pub(crate) struct Exec {
     #[command(flatten)]
     pub(crate) attach: Attach,
+    /// What to run, and its arguments
     #[arg(last = true, required = true)]
     pub(crate) command: Vec<String>,
 }

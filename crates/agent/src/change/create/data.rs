@@ -15,7 +15,9 @@ use crate::loose::object;
 
 #[derive(clap::Args)]
 pub(super) struct Entries {
+    /// The new object's name
     pub(super) name: String,
+    /// An entry
     #[arg(long, value_name = "KEY=VALUE")]
     from_literal: Vec<String>,
     /// A file, or each file of a folder
@@ -106,24 +108,32 @@ pub(super) enum Secret {
         /// The value of one of this process's variables
         #[arg(long, value_name = "[KEY=]VARIABLE")]
         from_env: Vec<String>,
+        /// The Secret's type
         #[arg(long = "type", value_name = "TYPE", default_value = "Opaque")]
         sort: String,
     },
     /// From a certificate and its key
     Tls {
+        /// The new object's name
         name: String,
+        /// A PEM file of the certificate and its chain
         #[arg(long, value_name = "PATH")]
         cert: PathBuf,
+        /// A PEM file of the private key
         #[arg(long, value_name = "PATH")]
         key: PathBuf,
     },
     /// For pulling images
     DockerRegistry {
+        /// The new object's name
         name: String,
+        /// The registry
         #[arg(long, value_name = "HOST")]
         docker_server: String,
+        /// Who logs in to it
         #[arg(long, value_name = "NAME")]
         docker_username: String,
+        /// The password itself
         #[arg(
             long,
             value_name = "TEXT",

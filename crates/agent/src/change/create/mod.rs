@@ -32,10 +32,16 @@ pub(crate) struct Create {
 enum Generator {
     /// A Namespace
     #[command(visible_alias = "ns")]
-    Namespace { name: String },
+    Namespace {
+        /// The new object's name
+        name: String,
+    },
     /// A ServiceAccount
     #[command(visible_alias = "sa")]
-    Serviceaccount { name: String },
+    Serviceaccount {
+        /// The new object's name
+        name: String,
+    },
     /// A ConfigMap
     #[command(visible_alias = "cm")]
     Configmap(data::Entries),
@@ -67,20 +73,24 @@ enum Generator {
     /// A ResourceQuota
     #[command(visible_alias = "resourcequota")]
     Quota {
+        /// The new object's name
         name: String,
         /// Such as pods=10,cpu=4
         #[arg(long, value_name = "AMOUNTS", value_delimiter = ',', required = true)]
         hard: Vec<String>,
+        /// Count only pods of these sorts, such as BestEffort
         #[arg(long, value_name = "SCOPE", value_delimiter = ',')]
         scopes: Vec<String>,
     },
     /// A PodDisruptionBudget
     #[command(visible_alias = "pdb")]
     Poddisruptionbudget {
+        /// The new object's name
         name: String,
         /// The labels of its pods
         #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', required = true)]
         selector: Vec<String>,
+        /// How many must stay, as a number or a percentage
         #[arg(
             long,
             value_name = "COUNT",
@@ -88,19 +98,25 @@ enum Generator {
             conflicts_with = "max_unavailable"
         )]
         min_available: Option<String>,
+        /// How many may be away, as a number or a percentage
         #[arg(long, value_name = "COUNT")]
         max_unavailable: Option<String>,
     },
     /// A PriorityClass
     #[command(visible_alias = "pc")]
     Priorityclass {
+        /// The new object's name
         name: String,
+        /// The priority. Higher goes first
         #[arg(long, allow_negative_numbers = true)]
         value: i32,
+        /// Give it to pods that name no class
         #[arg(long)]
         global_default: bool,
+        /// What it is for
         #[arg(long)]
         description: Option<String>,
+        /// Whether its pods push others out
         #[arg(long, value_parser = ["PreemptLowerPriority", "Never"])]
         preemption_policy: Option<String>,
     },

@@ -11,16 +11,21 @@ use crate::loose::object;
 
 #[derive(clap::Args)]
 pub(super) struct Service {
+    /// The Service's type
     #[arg(value_name = "TYPE", value_parser = ["clusterip", "nodeport", "loadbalancer", "externalname"])]
     sort: String,
+    /// The new object's name
     pub(super) name: String,
+    /// A port, and the container's port that it leads to
     #[arg(long, value_name = "PORT[:TARGET]", value_delimiter = ',')]
     tcp: Vec<String>,
     /// An address, or None for a headless Service
     #[arg(long, value_name = "ADDRESS")]
     clusterip: Option<String>,
+    /// The port on each node [default: a free one]
     #[arg(long, value_name = "PORT", requires = "tcp")]
     node_port: Option<u16>,
+    /// The host that an externalname Service stands for
     #[arg(long, value_name = "HOST", required_if_eq("sort", "externalname"))]
     external_name: Option<String>,
 }
@@ -45,14 +50,18 @@ impl Service {
 
 #[derive(clap::Args)]
 pub(super) struct Ingress {
+    /// The new object's name
     pub(super) name: String,
     /// A * after the path makes it a prefix
     #[arg(long, value_name = "HOST/PATH=SERVICE:PORT[,tls[=SECRET]]", required_unless_present = "default_backend")]
     rule: Vec<String>,
+    /// Its IngressClass
     #[arg(long)]
     class: Option<String>,
+    /// Where requests go that match no rule
     #[arg(long, value_name = "SERVICE:PORT")]
     default_backend: Option<String>,
+    /// An annotation
     #[arg(long, value_name = "KEY=VALUE")]
     annotation: Vec<String>,
 }

@@ -11,12 +11,15 @@ use crate::loose::object;
 
 #[derive(clap::Args)]
 pub(super) struct Role {
+    /// The new object's name
     pub(super) name: String,
+    /// What it allows, such as get,list
     #[arg(long, value_delimiter = ',', required = true)]
     verb: Vec<String>,
     /// Such as pods, pods/log or deployments.apps
     #[arg(long, value_name = "TYPE", value_delimiter = ',', required_unless_present = "non_resource_url")]
     resource: Vec<String>,
+    /// Allow it only for objects of this name
     #[arg(long, value_name = "NAME", requires = "resource")]
     resource_name: Vec<String>,
     /// For a ClusterRole, a path such as /metrics
@@ -46,9 +49,12 @@ impl Role {
 
 #[derive(clap::Args)]
 pub(super) struct Binding {
+    /// The new object's name
     pub(super) name: String,
+    /// The Role to give
     #[arg(long, value_name = "NAME", required_unless_present = "clusterrole", conflicts_with = "clusterrole")]
     role: Option<String>,
+    /// The ClusterRole to give
     #[arg(long, value_name = "NAME")]
     clusterrole: Option<String>,
     #[command(flatten)]

@@ -20,14 +20,18 @@ fn container(image: &str, command: &[String]) -> Value {
 
 #[derive(clap::Args)]
 pub(super) struct Deployment {
+    /// The new object's name
     pub(super) name: String,
+    /// The container's image
     #[arg(long)]
     image: String,
+    /// How many pods
     #[arg(short, long, value_name = "COUNT", default_value_t = 1)]
     replicas: u32,
     /// A port to declare
     #[arg(long)]
     port: Option<u16>,
+    /// The container's command [default: the image's]
     #[arg(last = true)]
     command: Vec<String>,
 }
@@ -43,12 +47,15 @@ impl Deployment {
 
 #[derive(clap::Args)]
 pub(super) struct Job {
+    /// The new object's name
     pub(super) name: String,
+    /// The container's image
     #[arg(long, required_unless_present = "from")]
     image: Option<String>,
     /// Run a CronJob now
     #[arg(long, value_name = "cronjob/NAME", conflicts_with_all = ["image", "command"])]
     from: Option<String>,
+    /// The container's command [default: the image's]
     #[arg(last = true)]
     command: Vec<String>,
 }
@@ -72,14 +79,18 @@ impl Job {
 
 #[derive(clap::Args)]
 pub(super) struct CronJob {
+    /// The new object's name
     pub(super) name: String,
+    /// The container's image
     #[arg(long)]
     image: String,
     /// In cron's form
     #[arg(long)]
     schedule: String,
+    /// When a container that has ended is started again
     #[arg(long, value_parser = ["OnFailure", "Never"], default_value = "OnFailure")]
     restart: String,
+    /// The container's command [default: the image's]
     #[arg(last = true)]
     command: Vec<String>,
 }

@@ -133,6 +133,10 @@ async fn a_custom_kind_is_published_and_takes_only_what_upstream_would() {
         v3["components"]["schemas"].pointer(field),
         Some(&json!({"type": "integer", "nullable": true, "minimum": 1}))
     );
+    let options = "/io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions/x-kubernetes-group-version-kind";
+    let names = |schemas: &Value, group| schemas.pointer(options).unwrap().to_string().contains(group);
+    assert!(names(&v2["definitions"], "imagepolicy.k8s.io"));
+    assert!(names(&v3["components"]["schemas"], "apps") && !names(&v3["components"]["schemas"], "imagepolicy.k8s.io"));
 
     create(&client, V1, thing("v1", "t", json!({}))).await;
     assert_eq!(create(&client, V1, json!({"metadata": {"name": "untyped"}})).await["code"], 400);

@@ -42,6 +42,16 @@ pub(super) fn spell_list(custom: &CustomType, dialect: Dialect) -> Map {
     spelled
 }
 
+/// `DeleteOptions` is a kind of every built-in group. Beside a custom kind, upstream names only those that client-go has.
+pub(super) fn narrow_kinds(built_in: &mut Map) {
+    const LEFT_OUT: [&str; 4] =
+        ["admission.k8s.io", "apiextensions.k8s.io", "apiregistration.k8s.io", "imagepolicy.k8s.io"];
+    if let Some(kinds) = built_in.get_mut("x-kubernetes-group-version-kind") {
+        let group = |kind: &Value| kind.get("group").and_then(Value::as_str).map(Text::new).unwrap_or_default();
+        kinds.make_list().retain(|kind| !LEFT_OUT.contains(&group(kind).as_str()));
+    }
+}
+
 fn add_identity(spelled: &mut Map, custom: &CustomType, kind: &str, version: CustomResourceDefinitionVersion<'_>) {
     let type_ = group_version_kind(TypeMeta { api_version: custom.api_version(), kind });
     spelled.insert("x-kubernetes-group-version-kind", Value::from_iter([type_]));

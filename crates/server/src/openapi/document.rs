@@ -9,8 +9,8 @@ use coracle_object::{Map, Text, Value, json, map};
 use super::definitions::Definition;
 use super::descriptions::Descriptions;
 use super::dialect::Dialect;
-use super::gnostic;
 use super::operation::{Operation, Path};
+use super::{custom, gnostic};
 use crate::present::CHUNK_BYTES;
 use crate::version::RELEASE;
 
@@ -27,6 +27,7 @@ pub(super) struct Document {
     paths: vec::IntoIter<Path>,
     definitions: btree_map::IntoIter<Text, Definition>,
     descriptions: Descriptions,
+    is_of_custom_group: bool,
     /// Encoded, and not yet taken.
     out: Vec<u8>,
 }
@@ -36,9 +37,11 @@ impl Document {
     pub(super) fn new(format: Format, mut paths: Vec<Path>) -> Self {
         paths.sort_by(|a, b| a.url.cmp(&b.url));
         let mentioned = paths.iter().flat_map(|path| &path.operations).flat_map(Operation::definitions);
-        let definitions = Definition::reachable_from(mentioned).into_iter();
-        let descriptions = Descriptions::built_in();
-        let mut document = Self { format, paths: paths.into_iter(), definitions, descriptions, out: Vec::new() };
+        let definitions = Definition::reachable_from(mentioned);
+        let is_of_custom_group =
+            format == Format::V3Json && definitions.values().any(|it| matches!(it, Definition::Custom(_)));
+        let (paths, definitions, descriptions) = (paths.into_iter(), definitions.into_iter(), Descriptions::built_in());
+        let mut document = Self { format, paths, definitions, descriptions, is_of_custom_group, out: Vec::new() };
         document.write_heading();
         document
     }
@@ -79,6 +82,9 @@ impl Document {
 
     fn write_definition(&mut self, name: &str, definition: &Definition) {
         let mut spelled = definition.spell(self.dialect());
+        if self.is_of_custom_group && matches!(definition, Definition::Record(_)) {
+            custom::narrow_kinds(&mut spelled);
+        }
         self.descriptions.add_to(name, &mut spelled);
         self.write_entry("definitions", name, spelled);
         self.out.extend_from_slice(match (self.format, self.definitions.len()) {

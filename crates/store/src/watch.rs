@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 
@@ -38,11 +39,17 @@ impl Topic {
 pub struct Delivery {
     pub change: Change,
     encodings: Mutex<Vec<(Box<dyn Any + Send>, Bytes)>>,
+    senders: AtomicU32,
 }
 
 impl Delivery {
     pub(crate) fn new(change: Change) -> Arc<Self> {
-        Arc::new(Self { change, encodings: Mutex::default() })
+        Arc::new(Self { change, encodings: Mutex::default(), senders: AtomicU32::new(0) })
+    }
+
+    /// Counts one more watcher as having sent the change to its client, and gives how many did before.
+    pub fn count_sender(&self) -> u32 {
+        self.senders.fetch_add(1, Ordering::Relaxed)
     }
 
     /// The change in one form. Of all who ask for that form, only the first calls `encode`.

@@ -2,6 +2,7 @@
 
 mod connection;
 mod log;
+mod lull;
 mod metrics;
 mod options;
 mod watch;

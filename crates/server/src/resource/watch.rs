@@ -11,6 +11,7 @@ use coracle_registry::{Event, Request, Served, WatchStart, Watching};
 use futures_util::stream::{self, Stream, StreamExt, TryStreamExt};
 use tokio::time::{Instant, Sleep, sleep_until};
 
+use super::lull::Lull;
 use super::options::refuse_if_any;
 use crate::handle::Call;
 use crate::negotiate::Media;
@@ -49,8 +50,8 @@ impl Call<'_> {
             + Duration::from_secs(seconds.unwrap_or_else(|| fastrand::u64(DEFAULT_SECONDS)).min(MOST_SECONDS));
         let wants_bookmarks = self.query.flag("allowWatchBookmarks") == Some(true);
         let phase = if matches!(start, WatchStart::WithState(_)) { Phase::State } else { Phase::Changes };
-        let mut stream =
-            WatchStream { watching, encoder, phase, wants_bookmarks, end, alarm: Box::pin(sleep_until(end)) };
+        let (alarm, lull) = (Box::pin(sleep_until(end)), Lull::default());
+        let mut stream = WatchStream { watching, encoder, phase, wants_bookmarks, end, alarm, lull };
         stream.set_alarm();
         let Some(faults) = &self.server.faults else { return self.send_events(media, content_type, stream) };
         let expiry =
@@ -99,6 +100,7 @@ struct WatchStream {
     end: Instant,
     /// Rings for the next bookmark, or at the end.
     alarm: Pin<Box<Sleep>>,
+    lull: Lull,
 }
 
 impl WatchStream {
@@ -118,6 +120,20 @@ impl WatchStream {
             chunk.extend_from_slice(&self.encode(event.as_slice())?);
         }
         Ok(chunk.into())
+    }
+
+    fn poll_changes(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Vec<Event>, Status>>> {
+        ready!(self.lull.poll_end(context));
+        let changes = self.watching.poll_changes(context);
+        match &changes {
+            Poll::Ready(Some(Ok(events))) => {
+                let shared = events.iter().filter_map(|event| event.shared.as_ref());
+                self.lull.plan(shared.map(|delivery| delivery.count_sender()).max().unwrap_or(0));
+            }
+            Poll::Ready(_) => {}
+            Poll::Pending => self.lull.begin(),
+        }
+        changes
     }
 
     fn on_alarm(&mut self) -> Result<Bytes, Status> {
@@ -149,7 +165,7 @@ impl Stream for WatchStream {
                 Phase::State => self.next_of_state(),
                 Phase::Changes => match self.alarm.as_mut().poll(context) {
                     Poll::Ready(()) => self.on_alarm(),
-                    Poll::Pending => match ready!(self.watching.poll_changes(context)) {
+                    Poll::Pending => match ready!(self.poll_changes(context)) {
                         Some(Ok(events)) => self.encode(&events),
                         Some(Err(status)) => {
                             self.phase = Phase::Ended;

@@ -9,6 +9,7 @@ mod census;
 mod embedded;
 mod encryption;
 mod fence;
+mod gather;
 mod header;
 mod history;
 mod mirror;

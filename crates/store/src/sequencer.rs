@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use coracle_object::Text;
 use foldhash::HashMap;
@@ -10,7 +11,7 @@ use tokio::sync::oneshot;
 
 use crate::replacement::Replacement;
 use crate::state::State;
-use crate::{Backend, BackendError, Change, CollectionId, Mutation, Object, Revision};
+use crate::{Backend, BackendError, Change, CollectionId, Mutation, Object, Revision, gather};
 
 pub enum Write {
     /// Needs the name to be free.
@@ -94,6 +95,10 @@ impl Queue {
         self.bell.notify_one();
     }
 
+    fn len(&self) -> usize {
+        self.waiting.lock().writes.len()
+    }
+
     /// A replacement follows every write that waits with it, so that none of an earlier time lands after it.
     fn next_batch(&self) -> Option<(Writes, Option<Replacement>)> {
         let mut waiting = self.waiting.lock();
@@ -126,9 +131,11 @@ pub(crate) fn run(queue: &Queue, state: &RwLock<State>, mut backend: Box<dyn Bac
         let verdicts = judge(writes, &state.read());
         let accepted = || verdicts.iter().flatten();
         let mutations: Vec<_> = accepted().map(Accepted::mutation).collect();
-        let mut saved = Ok(());
+        let (mut saved, mut is_crowded) = (Ok(()), false);
         if !mutations.is_empty() {
+            let began = Instant::now();
             saved = backend.commit(&mutations);
+            is_crowded = gather::is_worthwhile(began.elapsed(), queue.len());
             let had_failed = {
                 let mut state = state.write();
                 accepted().filter(|_| saved.is_ok()).for_each(|write| state.publish(write.id, write.change.clone()));
@@ -147,6 +154,9 @@ pub(crate) fn run(queue: &Queue, state: &RwLock<State>, mut backend: Box<dyn Bac
         }
         if let Some(replacement) = replacement {
             replacement.carry_out(state, &mut *backend);
+        }
+        if is_crowded {
+            gather::gather(|| queue.len(), std::thread::sleep);
         }
     }
 }

@@ -26,11 +26,12 @@ fn definition(package: &Package<'_>, record: &Record<'_>) -> Result<String> {
     let on_wire: Vec<_> = record.fields.iter().filter(|field| !field.numbers.is_empty()).collect();
     Ok(format!(
         "pub(crate) static {name}: Record = Record {{ name: \"{}.{name}\", others: None, atomic: {}, extensions: {:?}, layout: {}, \
-         fields: Link::Static(&[\n{}]) }};\n",
+         hints: &[{}], fields: Link::Static(&[\n{}]) }};\n",
         package.openapi_prefix,
         record.facts.get("mapType") == Some("atomic"),
         record.facts.get("extensions"),
         layout(&on_wire, 0, &by_name),
+        by_name.iter().map(|one| format!("hint({:?}), ", one.name)).collect::<String>(),
         by_name.iter().map(|one| field(one)).collect::<Result<String>>()?,
         name = record.name,
     ))
@@ -38,7 +39,8 @@ fn definition(package: &Package<'_>, record: &Record<'_>) -> Result<String> {
 
 /// The message that `fields` make up, `depth` inline structs down.
 fn layout(fields: &[&Field<'_>], depth: usize, by_name: &[&Field<'_>]) -> String {
-    let (mut members, mut by_number, mut printed, mut omitted) = (String::new(), Vec::new(), 0_u64, 0_u64);
+    let (mut members, mut by_number) = (String::new(), Vec::new());
+    let [mut printed, mut omitted, mut written] = [0_u64; 3];
     for (place, run) in (0..).zip(fields.chunk_by(|a, b| a.numbers[depth] == b.numbers[depth])) {
         let (first, number) = (run[0], run[0].numbers[depth]);
         let is_inline = first.numbers.len() > depth + 1;
@@ -57,10 +59,11 @@ fn layout(fields: &[&Field<'_>], depth: usize, by_name: &[&Field<'_>]) -> String
         printed |= u64::from(is_inline || absence(first).ends_with("Printed")) << place;
         let is_single = !is_inline && first.container == Container::None;
         omitted |= u64::from(is_single && absence(first) == "ZeroOmitted") << place;
+        written |= u64::from(is_inline || is_single && !first.is_pointer) << place;
     }
     format!(
         "Layout {{ members: &[{members}], by_number: &{by_number:?}, \
-         printed_when_absent: {printed}, omitted_when_blank: {omitted} }}"
+         printed_when_absent: {printed}, omitted_when_blank: {omitted}, written_when_absent: {written} }}"
     )
 }
 

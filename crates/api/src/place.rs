@@ -7,8 +7,14 @@ use std::ops::Deref;
 use coracle_object::{Text, Value};
 
 /// The steps that views have taken through one object. A view made without one records nothing, and has no path.
-#[derive(Default)]
 pub struct Trail(RefCell<Vec<(Node, Step<Text>)>>);
+
+impl Default for Trail {
+    /// With room for a walk through an ordinary pod.
+    fn default() -> Self {
+        Self(Vec::with_capacity(256).into())
+    }
+}
 
 /// A step on a trail, counted from 1. Node 0 is the object itself.
 type Node = u32;

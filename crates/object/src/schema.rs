@@ -88,6 +88,8 @@ pub struct Record {
     pub name: &'static str,
     /// In name order.
     pub fields: Link<[Field]>,
+    /// The [`hint`] of each field's name, or nothing. They lie together, so a search reads few fields but the one sought.
+    pub hints: &'static [u8],
     /// The schema of every other key, if it may have others. Only a custom resource's records may.
     pub others: Option<Schema>,
     /// Owned whole, not field by field.
@@ -200,11 +202,15 @@ impl Field {
 
 impl Record {
     pub const fn new(name: &'static str, fields: Link<[Field]>) -> Self {
-        Self { name, fields, others: None, atomic: false, layout: Layout::NONE, extensions: None }
+        Self { name, fields, hints: &[], others: None, atomic: false, layout: Layout::NONE, extensions: None }
     }
 
     pub fn index_of(&self, name: &str) -> Option<usize> {
-        self.fields.binary_search_by(|field| crate::map::key_order(&field.name, name)).ok()
+        if self.hints.is_empty() {
+            return self.fields.binary_search_by(|field| crate::map::key_order(&field.name, name)).ok();
+        }
+        let wanted = hint(name);
+        self.hints.iter().zip(self.fields.iter()).position(|(hint, field)| *hint == wanted && field.name == name)
     }
 
     pub fn field(&self, name: &str) -> Option<&Field> {
@@ -221,6 +227,14 @@ impl Record {
     /// The entries of `map` that are not among the fields.
     pub fn others_in<'a>(&self, map: &'a Map) -> impl Iterator<Item = (&'a Text, &'a Value)> {
         map.iter().filter(|(key, _)| self.index_of(key).is_none())
+    }
+}
+
+/// A byte in which most names of one record differ.
+pub const fn hint(name: &str) -> u8 {
+    match name.as_bytes() {
+        [first, .., last] => (name.len() as u8).wrapping_mul(37).wrapping_add(*first) ^ last.rotate_left(3),
+        _ => 0,
     }
 }
 

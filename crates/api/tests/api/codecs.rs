@@ -56,6 +56,17 @@ fn json_of(message: &[u8], record: &Record) -> String {
 }
 
 #[test]
+fn every_field_is_found_by_its_name_and_no_other() {
+    for record in RECORDS {
+        for (index, field) in record.fields.iter().enumerate() {
+            // It has the same length and ends, and so the same hint.
+            let alike = format!("{}?{}", &field.name[..1], &field.name[2..]);
+            assert_eq!([record.index_of(&field.name), record.index_of(&alike)], [Some(index), None], "{alike}");
+        }
+    }
+}
+
+#[test]
 fn every_record_survives_protobuf_json_and_yaml() {
     let mut random = Rng::with_seed(1);
     for record in RECORDS.iter().copied().cycle().take(RECORDS.len() * 4) {

@@ -23,7 +23,10 @@ fn members(map: &Map, record: &Record, layout: &Layout, out: &mut Vec<u8>) {
     for (number, index) in (0..).zip(layout.by_number) {
         match layout.members.get(usize::from(*index)).map(|member| member.content) {
             Some(Content::Field(at) | Content::Objects(at, _)) => {
-                field(number, &record.fields[usize::from(at)], map.field(record, at.into()), out);
+                let value = map.field(record, at.into()).filter(|value| !value.is_null());
+                if value.is_some() || layout.written_when_absent >> index & 1 == 1 {
+                    field(number, &record.fields[usize::from(at)], value, out);
+                }
             }
             Some(Content::Inline(inner)) => put_message(number, out, |out| members(map, record, inner, out)),
             None => {}
@@ -34,7 +37,6 @@ fn members(map: &Map, record: &Record, layout: &Layout, out: &mut Vec<u8>) {
 #[inline]
 fn field(number: u32, field: &Field, value: Option<&Value>, out: &mut Vec<u8>) {
     match (&field.schema, value) {
-        (_, None | Some(Value::Null)) if !field.absence.is_zero() => {}
         // Its message would be empty, and read back as nothing at all.
         (Schema::Either(_), Some(Value::List(items))) if items.is_empty() => {}
         (Schema::List(list), _) if !list.boxed => items(number, &list.items, value.unwrap_or(&Value::Null), out),

@@ -36,6 +36,8 @@ pub struct Layout {
     pub printed_when_absent: u64,
     /// A bit for each member whose zero says nothing. Protobuf writes those all the same: they are half of a pod's fields.
     pub omitted_when_blank: u64,
+    /// A bit for each member that protobuf writes something for even when the value lacks it.
+    pub written_when_absent: u64,
 }
 
 pub struct Member {
@@ -55,7 +57,8 @@ pub enum Content {
 
 impl Layout {
     pub const UNUSED: u8 = u8::MAX;
-    pub const NONE: Self = Self { members: &[], by_number: &[], printed_when_absent: 0, omitted_when_blank: 0 };
+    pub const NONE: Self =
+        Self { members: &[], by_number: &[], printed_when_absent: 0, omitted_when_blank: 0, written_when_absent: 0 };
 
     #[inline]
     pub(crate) fn index_of(&self, number: u32) -> Option<usize> {

@@ -106,6 +106,8 @@ impl Recorder {
             None => {
                 self.last_suffix = now.as_nanosecond().max(self.last_suffix + 1);
                 let name = event_name(&regarding.name(), self.last_suffix);
+                // Most objects are spoken of once.
+                subject.said.reserve_exact(1);
                 subject.said.push_mut(Said { reason: notice.reason, message, name, count: 0, first: now, last: now })
             }
         };

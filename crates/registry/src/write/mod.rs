@@ -108,7 +108,15 @@ impl Registry {
         stored: &Arc<Object>,
         object: &mut Map,
     ) -> Result<Option<Arc<Object>>, Status> {
-        let encoded = self.encode_within_limit(request, object).await?;
+        self.replace_by(request, stored, self.encode_within_limit(request, object).await?).await
+    }
+
+    async fn replace_by(
+        &self,
+        request: &Request<'_>,
+        stored: &Arc<Object>,
+        encoded: Object,
+    ) -> Result<Option<Arc<Object>>, Status> {
         if encoded.body() == stored.body() && !stored.is_stale() {
             Ok(Some(stored.clone()))
         } else if request.is_dry_run {
@@ -149,7 +157,10 @@ impl Registry {
             let stored = self.stored(request)?;
             let mut object = self.load(request.served, &stored).await?;
             change(&stored, &mut object)?;
-            if let Some(written) = self.replace(request, &stored, &mut object).await? {
+            let encoded = self.encode_within_limit(request, &mut object).await?;
+            // Hundreds of bindings wait for one sync, and a decoded pod is several times the size.
+            drop(object);
+            if let Some(written) = self.replace_by(request, &stored, encoded).await? {
                 return Ok(written);
             }
         }

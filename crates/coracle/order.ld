@@ -992,7 +992,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr135drop_in_place$LT$core..r*
 .text._ZN4core3ptr136drop_in_place$LT$h*
 .text._ZN4core3ptr136drop_in_place$LT$s*
-.text._ZN4core3ptr137drop_in_place$LT$alloc..c*
+.text._ZN4core3ptr137drop_in_place$LT$alloc..collections..v*
 .text._ZN4core3ptr137drop_in_place$LT$coracle_registry..tokens..$*
 .text._ZN4core3ptr137drop_in_place$LT$coracle_s*
 .text._ZN4core3ptr137drop_in_place$LT$core..o*
@@ -1403,7 +1403,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr656*
 .text._ZN4core3ptr65drop_in_place$LT$a*
 .text._ZN4core3ptr65drop_in_place$LT$coracle_c*
-.text._ZN4core3ptr65drop_in_place$LT$coracle_se*
+.text._ZN4core3ptr65drop_in_place$LT$coracle_server..f*
 .text._ZN4core3ptr65drop_in_place$LT$h*
 .text._ZN4core3ptr65drop_in_place$LT$tokio..r*
 .text._ZN4core3ptr65drop_in_place$LT$tokio..s*
@@ -1990,6 +1990,7 @@ SECTIONS { .text.often : {
 .text._ZN67_$LT$st*
 .text._ZN68_$LT$a*
 .text._ZN68_$LT$b*
+.text._ZN68_$LT$coracle_a*
 .text._ZN68_$LT$coracle_m*
 .text._ZN68_$LT$hyper..c*
 .text._ZN68_$LT$j*
@@ -2683,7 +2684,7 @@ SECTIONS { .text.often : {
 .text._ZN11coracle_cel7library9operators9a*
 .text._ZN11coracle_cel7pa*
 .text._ZN11parking_lot10raw_rwlock18RawRwLock$LT$_$GT$16*
-.text._ZN11parking_lot9raw_mutex8RawMutex9*
+.text._ZN11parking_lot9*
 .text._ZN121_$LT$ha*
 .text._ZN12aho_corasick3dfa3*
 .text._ZN12aho_corasick3dfa7Builder22*
@@ -2937,7 +2938,8 @@ SECTIONS { .text.often : {
 .text._ZN14regex_automata4util11determinize5state1*
 .text._ZN14regex_automata4util11determinize5state4*
 .text._ZN14regex_automata4util11determinize5state5*
-.text._ZN14regex_automata4util4p*
+.text._ZN14regex_automata4util4pool1*
+.text._ZN14regex_automata4util4pool5inner17Pool$LT$T$C$F$GT$8*
 .text._ZN14regex_automata4util8a*
 .text._ZN14regex_automata4util8captures1*
 .text._ZN14regex_automata4util8captures8Captures3*
@@ -3073,16 +3075,19 @@ SECTIONS { .text.often : {
 .text._ZN19coracle_controllers9endpoints8*
 .text._ZN19coracle_controllers9n*
 .text._ZN2h25proto7streams10prioritize10Prioritize11*
-.text._ZN2h25proto7streams10prioritize10Prioritize2*
+.text._ZN2h25proto7streams10prioritize10Prioritize20*
+.text._ZN2h25proto7streams10prioritize10Prioritize25*
 .text._ZN2h25proto7streams4recv4Recv10*
 .text._ZN2h25proto7streams4recv4Recv16*
 .text._ZN2h25proto7streams4recv4Recv25*
 .text._ZN2h25proto7streams4recv4Recv27*
 .text._ZN2h25proto7streams4recv4Recv9*
+.text._ZN2h25proto7streams4send4Send13*
 .text._ZN2h25proto7streams4send4Send25*
 .text._ZN2h25proto7streams5sta*
 .text._ZN2h25proto7streams5store5Store8*
 .text._ZN2h25proto7streams6b*
+.text._ZN2h25proto7streams7streams18StreamRef$LT$B$GT$13p*
 .text._ZN2h25proto7streams7streams7Actions1*
 .text._ZN2h25proto7streams7streams7Actions24*
 .text._ZN2h25proto9*
@@ -3154,7 +3159,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr135drop_in_place$LT$coracle_server..r*
 .text._ZN4core3ptr135drop_in_place$LT$tokio..s*
 .text._ZN4core3ptr136drop_in_place$LT$coracle_control..runner..Runner$LT$coracle_c*
-.text._ZN4core3ptr137drop_in_place$LT$a*
+.text._ZN4core3ptr137drop_in_place$LT$alloc..v*
 .text._ZN4core3ptr137drop_in_place$LT$coracle_registry..w*
 .text._ZN4core3ptr138drop_in_place$LT$coracle_r*
 .text._ZN4core3ptr138drop_in_place$LT$core..o*
@@ -3167,6 +3172,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr147drop_in_place$LT$alloc..v*
 .text._ZN4core3ptr151drop_in_place$LT$$*
 .text._ZN4core3ptr151drop_in_place$LT$a*
+.text._ZN4core3ptr153drop_in_place$LT$$LP*
 .text._ZN4core3ptr153drop_in_place$LT$f*
 .text._ZN4core3ptr156drop_in_place$LT$$L*
 .text._ZN4core3ptr161drop_in_place$LT$core..i*
@@ -3190,6 +3196,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr211drop_in_place$LT$t*
 .text._ZN4core3ptr214drop_in_place$LT$c*
 .text._ZN4core3ptr216drop_in_place$LT$$LP$a*
+.text._ZN4core3ptr216drop_in_place$LT$s*
 .text._ZN4core3ptr217drop_in_place$LT$a*
 .text._ZN4core3ptr222drop_in_place$LT$a*
 .text._ZN4core3ptr228drop_in_place$LT$coracle_registry..custom..conversion..$LT$impl$u20$coracle_registry..Registry$GT$..present$LT$$*
@@ -3267,6 +3274,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr57drop_in_place$LT$$*
 .text._ZN4core3ptr57drop_in_place$LT$coracle_k*
 .text._ZN4core3ptr57drop_in_place$LT$coracle_p*
+.text._ZN4core3ptr57drop_in_place$LT$coracle_s*
 .text._ZN4core3ptr57drop_in_place$LT$re*
 .text._ZN4core3ptr585*
 .text._ZN4core3ptr587*
@@ -3304,6 +3312,7 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr65drop_in_place$LT$coracle_k*
 .text._ZN4core3ptr65drop_in_place$LT$coracle_r*
 .text._ZN4core3ptr65drop_in_place$LT$coracle_sc*
+.text._ZN4core3ptr65drop_in_place$LT$coracle_se*
 .text._ZN4core3ptr65drop_in_place$LT$re*
 .text._ZN4core3ptr669*
 .text._ZN4core3ptr66drop_in_place$LT$al*
@@ -3354,7 +3363,6 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr79drop_in_place$LT$alloc..b*
 .text._ZN4core3ptr79drop_in_place$LT$alloc..vec..Vec$LT$$*
 .text._ZN4core3ptr79drop_in_place$LT$alloc..vec..Vec$LT$coracle_s*
-.text._ZN4core3ptr80drop_in_place$LT$alloc..b*
 .text._ZN4core3ptr80drop_in_place$LT$alloc..vec..Vec$LT$coracle_r*
 .text._ZN4core3ptr80drop_in_place$LT$coracle_c*
 .text._ZN4core3ptr81drop_in_place$LT$$*
@@ -3391,16 +3399,13 @@ SECTIONS { .text.often : {
 .text._ZN4core3ptr93drop_in_place$LT$alloc..vec..Vec$LT$$*
 .text._ZN4core3ptr93drop_in_place$LT$alloc..vec..Vec$LT$c*
 .text._ZN4core3ptr93drop_in_place$LT$alloc..vec..Vec$LT$reg*
-.text._ZN4core3ptr93drop_in_place$LT$core..option..Option$LT$r*
 .text._ZN4core3ptr93drop_in_place$LT$tokio..t*
 .text._ZN4core3ptr94drop_in_place$LT$alloc..vec..Vec$LT$r*
 .text._ZN4core3ptr96drop_in_place$LT$alloc..vec..Vec$LT$$*
 .text._ZN4core3ptr96drop_in_place$LT$alloc..vec..Vec$LT$r*
-.text._ZN4core3ptr96drop_in_place$LT$core*
 .text._ZN4core3ptr97drop_in_place$LT$$u5b$a*
 .text._ZN4core3ptr97drop_in_place$LT$alloc..vec..Vec$LT$alloc..s*
 .text._ZN4core3ptr97drop_in_place$LT$coracle_r*
-.text._ZN4core3ptr97drop_in_place$LT$h2*
 .text._ZN4core3ptr98drop_in_place$LT$$u*
 .text._ZN4core3ptr98drop_in_place$LT$core..c*
 .text._ZN4core3ptr99drop_in_place$LT$$*
@@ -3435,7 +3440,9 @@ SECTIONS { .text.often : {
 .text._ZN4jiff9*
 .text._ZN4redb10tree_store10btree_base11LeafB*
 .text._ZN4redb10tree_store10btree_base13*
+.text._ZN4redb10tree_store10page_store11cached_file15PagedCachedFile1*
 .text._ZN4redb10tree_store10page_store11cached_file15PagedCachedFile20r*
+.text._ZN4redb10tree_store10page_store11cached_file15PagedCachedFile21f*
 .text._ZN4redb10tree_store10page_store4xxh35*
 .text._ZN4redb10tree_store10page_store9l*
 .text._ZN59_$LT$c*

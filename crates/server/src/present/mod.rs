@@ -43,6 +43,11 @@ impl Presenter {
         Ok(Self { served: served.clone(), form, table, scratch: Vec::new() })
     }
 
+    #[cfg(test)]
+    pub(crate) fn of_json(served: Arc<Served>) -> Self {
+        Self { served, form: Form::JSON, table: None, scratch: Vec::new() }
+    }
+
     pub(crate) fn reply(mut self, code: u16, reply: Reply) -> Result<Response, Status> {
         let object = match reply {
             Reply::Object(object) => object,

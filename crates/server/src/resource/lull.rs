@@ -35,6 +35,11 @@ impl Lull {
         }
     }
 
+    /// Says whether one had begun, and so may have held changes back.
+    pub(super) fn cut_short(&mut self) -> bool {
+        matches!(std::mem::take(self), Self::Begun(_))
+    }
+
     pub(super) fn poll_end(&mut self, context: &mut Context<'_>) -> Poll<()> {
         if let Self::Begun(end) = self {
             ready!(end.as_mut().poll(context));

@@ -163,21 +163,60 @@ impl Stream for WatchStream {
             let chunk = match self.phase {
                 Phase::Ended => return Poll::Ready(None),
                 Phase::State => self.next_of_state(),
-                Phase::Changes => match self.alarm.as_mut().poll(context) {
-                    Poll::Ready(()) => self.on_alarm(),
-                    Poll::Pending => match ready!(self.poll_changes(context)) {
-                        Some(Ok(events)) => self.encode(&events),
-                        Some(Err(status)) => {
-                            self.phase = Phase::Ended;
-                            self.encoder.error(&status)
+                Phase::Changes => {
+                    let has_rung = self.alarm.as_mut().poll(context).is_ready();
+                    // What a lull has held back goes before a bookmark, and before the end.
+                    if has_rung && !self.lull.cut_short() {
+                        self.on_alarm()
+                    } else {
+                        match self.poll_changes(context) {
+                            Poll::Ready(Some(Ok(events))) => self.encode(&events),
+                            Poll::Ready(Some(Err(status))) => {
+                                self.phase = Phase::Ended;
+                                self.encoder.error(&status)
+                            }
+                            Poll::Ready(None) => return Poll::Ready(None),
+                            Poll::Pending if has_rung => continue,
+                            Poll::Pending => return Poll::Pending,
                         }
-                        None => return Poll::Ready(None),
-                    },
-                },
+                    }
+                }
             };
             if !chunk.as_ref().is_ok_and(Bytes::is_empty) {
                 return Poll::Ready(Some(chunk));
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use coracle_api::core::v1::ConfigMapDraft;
+    use coracle_api::core::v1::shape::ConfigMap;
+    use coracle_registry::Filter;
+    use coracle_store::Write;
+
+    use super::*;
+    use crate::testing::{at, parsed, registry};
+
+    #[tokio::test]
+    async fn a_watch_that_ends_in_a_lull_sends_what_waits_and_then_its_bookmark() {
+        for (names, expected) in [(&["a"][..], &["ADDED", "BOOKMARK"][..]), (&[], &["BOOKMARK"])] {
+            let registry = registry();
+            let served = registry.catalog().of::<ConfigMap>().clone();
+            let filter = Filter::new(&served, "", "".parse().unwrap(), "".parse().unwrap()).unwrap();
+            let watching = registry.watch(&served, filter, WatchStart::Now).await.unwrap();
+            for name in names {
+                let mut object = ConfigMapDraft::build(|object| object.metadata().name().set(*name)).into_map();
+                registry.store().write(Write::Create(served.encode(&mut object))).await.unwrap();
+            }
+            let (encoder, end) = (EventEncoder::new(Presenter::of_json(served)).unwrap(), Instant::now());
+            let (alarm, lull) =
+                (Box::pin(sleep_until(end)), Lull::Begun(Box::pin(sleep_until(end + BOOKMARK_INTERVAL))));
+            let stream =
+                WatchStream { watching, encoder, phase: Phase::Changes, wants_bookmarks: true, end, alarm, lull };
+            let types: Vec<_> = stream.map(|event| at(&parsed(event.unwrap()), &["type"])).collect().await;
+            assert_eq!(Vec::from_iter(types.iter().filter_map(|type_| type_.as_str())), expected);
         }
     }
 }

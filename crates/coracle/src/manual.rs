@@ -39,7 +39,8 @@ mod tests {
     use super::*;
 
     fn unexplained(command: &clap::Command) -> Vec<String> {
-        let bare = command.get_arguments().filter(|argument| argument.get_help().is_none() && !argument.is_hide_set());
+        let is_bare = |argument: &clap::Arg| argument.get_help().is_none_or(|help| help.to_string().starts_with('['));
+        let bare = command.get_arguments().filter(|argument| is_bare(argument) && !argument.is_hide_set());
         let own = bare.map(|argument| format!("{} {}", command.get_name(), argument.get_id()));
         own.chain(command.get_subcommands().flat_map(unexplained)).collect()
     }

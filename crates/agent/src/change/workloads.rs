@@ -49,7 +49,7 @@ pub(crate) struct Rollback {
     /// The workload
     #[arg(value_name = "TYPE/NAME", required = true, num_args = 1..=2)]
     target: Vec<String>,
-    /// [default: the one before the present one]
+    /// The revision to go back to [default: the one before the present one]
     #[arg(long, value_name = "NUMBER")]
     to_revision: Option<i64>,
 }
@@ -121,7 +121,7 @@ pub(crate) struct Autoscale {
     /// The use of CPU to aim at, as a share of what is requested
     #[arg(long, value_name = "PERCENT")]
     cpu_percent: Option<u32>,
-    /// [default: the workload's]
+    /// The autoscaler's name [default: the workload's]
     #[arg(long)]
     name: Option<String>,
 }
@@ -146,7 +146,7 @@ pub(crate) struct Expose {
     /// The object whose pods the Service leads to
     #[arg(value_name = "TYPE/NAME", required = true, num_args = 1..=2)]
     target: Vec<String>,
-    /// [default: those that its containers declare]
+    /// The Service's port [default: those that its containers declare]
     #[arg(long)]
     port: Option<u16>,
     /// The container's port, by number or name [default: --port]
@@ -158,7 +158,7 @@ pub(crate) struct Expose {
     /// The Service's type
     #[arg(long = "type", value_name = "TYPE", value_parser = ["ClusterIP", "NodePort", "LoadBalancer"])]
     sort: Option<String>,
-    /// [default: the workload's]
+    /// The Service's name [default: the workload's]
     #[arg(long)]
     name: Option<String>,
 }
@@ -205,7 +205,7 @@ pub(crate) struct Run {
     /// A variable, as KEY=VALUE
     #[arg(long, value_name = "KEY=VALUE")]
     env: Vec<String>,
-    /// [default: run=NAME]
+    /// The pod's labels [default: run=NAME]
     #[arg(short, long, value_name = "KEY=VALUE", value_delimiter = ',')]
     labels: Vec<String>,
     /// A port to declare

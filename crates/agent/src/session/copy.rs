@@ -27,7 +27,7 @@ pub(crate) struct Copy {
     source: String,
     /// POD:PATH, or a local path that is new. With a / at its end, the folder to copy into
     destination: String,
-    /// [default: the pod's main one]
+    /// The container [default: the pod's main one]
     #[arg(short, long, value_name = "NAME")]
     container: Option<String>,
     #[command(flatten)]

@@ -23,7 +23,7 @@ use crate::redact::Redactor;
 pub(crate) struct Attach {
     /// A pod, or a workload as TYPE/NAME for one of its pods
     target: String,
-    /// [default: the pod's main one]
+    /// The container [default: the pod's main one]
     #[arg(short, long, value_name = "NAME")]
     container: Option<String>,
     /// Send it this command's standard input, which becomes part of the plan

@@ -52,14 +52,16 @@ pub(crate) async fn requests(side: Side) -> Result<Vec<Figure>> {
     let first = api.get(&format!("{PODS}?limit=1")).await?;
     let one = format!("{PODS}/{}?resourceVersion=0", text(&first["items"][0]["metadata"]["name"]));
     let all = format!("{PODS}?resourceVersion=0");
-    Ok(vec![
+    let mut figures = vec![
         ("CPU to create a pod", "µs", create),
         ("CPU to get a pod", "µs", read(16_000, 16, &one, JSON).await?),
         ("CPU to list 2,000 pods as JSON", "ms", read(32, 2, &all, JSON).await? / 1e3),
         ("CPU to list them as protobuf", "ms", read(128, 2, &all, PROTOBUF).await? / 1e3),
         ("CPU to apply a Deployment", "µs", applies(&plane, &api, 2000).await?),
-        ("CPU for each watch event", "µs", fan_out(&plane, &api, 200, 250).await?),
-    ])
+    ];
+    let [alone, in_burst] = fan_out(&plane, &api, 200, 250).await?;
+    figures.extend([("CPU for a lone watch event", "µs", alone), ("CPU for one in a burst", "µs", in_burst)]);
+    Ok(figures)
 }
 
 /// Each client has a connection of its own, and one request at a time.
@@ -85,21 +87,31 @@ async fn applies(plane: &Plane, api: &Api, count: usize) -> Result<f64> {
     plane.cpu_for(count, work).await
 }
 
-async fn fan_out(plane: &Plane, api: &Api, watchers: usize, writes: usize) -> Result<f64> {
+/// First each write waits until all have the last, so that no two events share a packet. Then none waits.
+async fn fan_out(plane: &Plane, api: &Api, watchers: usize, writes: usize) -> Result<[f64; 2]> {
     api.create(CONFIG_MAPS, &json!({ "metadata": { "name": "watched" }, "data": { "text": "x".repeat(1000) } }))
         .await?;
     let path = format!("{CONFIG_MAPS}?watch=true&resourceVersion={}", api.version_of(CONFIG_MAPS).await?);
     let mut watches = try_join_all((0..watchers).map(async |_| plane.connect().await?.open(&path, JSON).await)).await?;
-    // Each write waits for all, so that no two events share a packet.
-    let work = async {
-        for count in 0..writes {
-            api.patch(&format!("{CONFIG_MAPS}/watched"), MERGE, &json!({ "data": { "count": count.to_string() } }))
-                .await?;
-            try_join_all(watches.iter_mut().map(|watch| await_events(watch, 1))).await?;
-        }
-        Ok(())
-    };
-    plane.cpu_for(watchers * writes, work).await
+    let (mut costs, mut count) = ([0.0; 2], 0_usize);
+    for (cost, together) in costs.iter_mut().zip([1, writes]) {
+        let work = async {
+            for _ in 0..writes / together {
+                let write = async {
+                    for _ in 0..together {
+                        count += 1;
+                        let patch = json!({ "data": { "count": count.to_string() } });
+                        api.patch(&format!("{CONFIG_MAPS}/watched"), MERGE, &patch).await?;
+                    }
+                    Ok(())
+                };
+                tokio::try_join!(write, try_join_all(watches.iter_mut().map(|watch| await_events(watch, together))))?;
+            }
+            Ok(())
+        };
+        *cost = plane.cpu_for(watchers * writes, work).await?;
+    }
+    Ok(costs)
 }
 
 /// From Deployments to bound pods. Neither side has kubelets.

@@ -8,9 +8,9 @@ mod large;
 mod objects;
 mod plane;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use beside::Figure;
 use clap::builder::RangedU64ValueParser;
 use clap::{Parser, ValueEnum};
@@ -30,7 +30,7 @@ struct Options {
     /// How long churn lasts
     #[arg(long, default_value_t = 60)]
     minutes: u32,
-    /// Draw the ratios into this SVG file
+    /// Draw the ratios into this SVG file, named from the project's root
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
     /// Cargo gives this to every benchmark.
@@ -71,7 +71,10 @@ async fn main() -> Result<()> {
             Group::Idle => large::idle().await?,
         }
     }
-    Ok(options.chart.iter().try_for_each(|file| std::fs::write(file, chart::draw(&ratios)))?)
+    let Some(file) = options.chart else { return Ok(()) };
+    // Cargo runs a benchmark in its crate's folder.
+    std::fs::write(Path::new("../..").join(&file), chart::draw(&ratios))
+        .with_context(|| format!("cannot write {}", file.display()))
 }
 
 async fn in_turn(sizes: Vec<usize>, measure: impl AsyncFn(usize) -> Result<()>) -> Result<()> {

@@ -169,12 +169,15 @@ async fn restarts_and_deletions_never_make_a_job_miscount() {
             *(if code == 0 { &mut succeeded } else { &mut failed }) += 1;
             ended(&world, &name, code).perform(registry, &user, "test").await.unwrap();
             // Each write of this takes as long as a round of the controller's.
+            let filler = Draft::<ConfigMap>::from_yaml("metadata: {generateName: a, namespace: default}").unwrap();
+            let filler = Action::create(filler);
             for _ in 0..random.usize(..4) {
-                let filler = Draft::<ConfigMap>::from_yaml("metadata: {generateName: a, namespace: default}").unwrap();
-                Action::create(filler).perform(registry, &user, "test").await.unwrap();
+                filler.perform(registry, &user, "test").await.unwrap();
             }
             running.abort();
             drop(running.await);
+            // After a real crash, no write of the old controller's lands once the new one has started.
+            filler.perform(registry, &user, "test").await.unwrap();
             if random.bool() {
                 world.delete::<Pod>(&name, "{}").await;
             }

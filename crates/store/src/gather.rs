@@ -1,4 +1,4 @@
-//! A sync costs as much CPU as all the rest of a write, and a quick disk ends one before many writes have lined up for
+//! A sync is a large part of a write's CPU, and a quick disk ends one before many writes have lined up for
 //! the next. So when writes come during a sync, the next waits for as long as more keep coming. A lone writer never waits.
 
 use std::time::Duration;
@@ -38,7 +38,7 @@ mod tests {
     }
 
     #[test]
-    fn it_ends_at_a_lull_at_enough_writes_or_at_its_limit() {
+    fn it_ends_at_a_quiet_pause_at_enough_writes_or_at_its_limit() {
         assert_eq!([pauses([2, 5, 5]), pauses([2, ENOUGH]), pauses([ENOUGH]), pauses(1..)], [2, 1, 0, MOST_PAUSES]);
     }
 

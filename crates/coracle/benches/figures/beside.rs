@@ -1,6 +1,7 @@
 //! The work that upstream and coracle both do.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -93,25 +94,27 @@ async fn fan_out(plane: &Plane, api: &Api, watchers: usize, writes: usize) -> Re
         .await?;
     let path = format!("{CONFIG_MAPS}?watch=true&resourceVersion={}", api.version_of(CONFIG_MAPS).await?);
     let mut watches = try_join_all((0..watchers).map(async |_| plane.connect().await?.open(&path, JSON).await)).await?;
-    let (mut costs, mut count) = ([0.0; 2], 0_usize);
-    for (cost, together) in costs.iter_mut().zip([1, writes]) {
-        let work = async {
-            for _ in 0..writes / together {
-                let write = async {
-                    for _ in 0..together {
-                        count += 1;
-                        let patch = json!({ "data": { "count": count.to_string() } });
-                        api.patch(&format!("{CONFIG_MAPS}/watched"), MERGE, &patch).await?;
-                    }
-                    Ok(())
-                };
-                tokio::try_join!(write, try_join_all(watches.iter_mut().map(|watch| await_events(watch, together))))?;
-            }
-            Ok(())
-        };
-        *cost = plane.cpu_for(watchers * writes, work).await?;
+    let mut deliver = async |counts: Range<usize>| {
+        let events = counts.len();
+        let read = try_join_all(watches.iter_mut().map(|watch| await_events(watch, events)));
+        tokio::try_join!(write_counts(api, counts), read).map(drop)
+    };
+    let one_by_one = async {
+        for count in 0..writes {
+            deliver(count..count + 1).await?;
+        }
+        Ok(())
+    };
+    let alone = plane.cpu_for(watchers * writes, one_by_one).await?;
+    Ok([alone, plane.cpu_for(watchers * writes, deliver(writes..2 * writes)).await?])
+}
+
+async fn write_counts(api: &Api, counts: Range<usize>) -> Result<()> {
+    for count in counts {
+        let patch = json!({ "data": { "count": count.to_string() } });
+        api.patch(&format!("{CONFIG_MAPS}/watched"), MERGE, &patch).await?;
     }
-    Ok(costs)
+    Ok(())
 }
 
 /// From Deployments to bound pods. Neither side has kubelets.

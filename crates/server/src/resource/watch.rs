@@ -122,6 +122,24 @@ impl WatchStream {
         Ok(chunk.into())
     }
 
+    fn poll_changes_or_alarm(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Bytes, Status>>> {
+        let has_rung = self.alarm.as_mut().poll(context).is_ready();
+        // What a lull has held back goes before a bookmark, and before the end.
+        if has_rung && !self.lull.cut_short() {
+            return Poll::Ready(Some(self.on_alarm()));
+        }
+        Poll::Ready(match self.poll_changes(context) {
+            Poll::Ready(Some(Ok(events))) => Some(self.encode(&events)),
+            Poll::Ready(Some(Err(status))) => {
+                self.phase = Phase::Ended;
+                Some(self.encoder.error(&status))
+            }
+            Poll::Ready(None) => None,
+            Poll::Pending if has_rung => Some(self.on_alarm()),
+            Poll::Pending => return Poll::Pending,
+        })
+    }
+
     fn poll_changes(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Vec<Event>, Status>>> {
         ready!(self.lull.poll_end(context));
         let changes = self.watching.poll_changes(context);
@@ -163,24 +181,10 @@ impl Stream for WatchStream {
             let chunk = match self.phase {
                 Phase::Ended => return Poll::Ready(None),
                 Phase::State => self.next_of_state(),
-                Phase::Changes => {
-                    let has_rung = self.alarm.as_mut().poll(context).is_ready();
-                    // What a lull has held back goes before a bookmark, and before the end.
-                    if has_rung && !self.lull.cut_short() {
-                        self.on_alarm()
-                    } else {
-                        match self.poll_changes(context) {
-                            Poll::Ready(Some(Ok(events))) => self.encode(&events),
-                            Poll::Ready(Some(Err(status))) => {
-                                self.phase = Phase::Ended;
-                                self.encoder.error(&status)
-                            }
-                            Poll::Ready(None) => return Poll::Ready(None),
-                            Poll::Pending if has_rung => continue,
-                            Poll::Pending => return Poll::Pending,
-                        }
-                    }
-                }
+                Phase::Changes => match ready!(self.poll_changes_or_alarm(context)) {
+                    Some(chunk) => chunk,
+                    None => return Poll::Ready(None),
+                },
             };
             if !chunk.as_ref().is_ok_and(Bytes::is_empty) {
                 return Poll::Ready(Some(chunk));
